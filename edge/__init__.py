@@ -1,0 +1,1 @@
+"""Analytics and their state: arrays in, plain results out. No I/O, threads or clock."""

@@ -1,0 +1,183 @@
+"""Runs the three analyses over one node's rows, and sums them up."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from edge.batch import Batch, Quality
+from edge.columns import widened
+from edge.habits import Gauge
+from edge.model import Model, Order
+from edge.modes.ledger import describe
+from edge.pace import Pace
+from edge.roles import Roles
+from edge.settings import Analysis
+from edge.summary import Modes, Statistics, Summary
+from kernels.arrays import F64, I64
+from kernels.modes import UNKNOWN
+
+LEARNING_ROWS, LEARNING_WINDOWS = 300, 10
+_BLOCK_VALUES = 1 << 16  # rows wait until they hold about this many, or until `digest`
+
+Listener = Callable[[F64, F64, I64], None]  # given the times, values and mode of every row, in order
+
+
+class Analyzer:
+    """Give it batches with `add`, and end each window with `close`. Memory does not grow with the rows."""
+
+    def __init__(
+        self, node: str, analysis: Analysis, model: Model | None = None, listener: Listener | None = None
+    ) -> None:
+        self.node = node
+        self.model = model or Model()
+        self.model.adapt(analysis)
+        self.pace = Pace()
+        self._analysis, self._listener = analysis, listener
+        self._waiting: list[tuple[F64, F64]] = []
+        self._waiting_values = 0
+        self._statistics, self._quality, self._rows = Statistics(), Quality(), 0
+        self._need = 3.0  # rows that make an episode
+        self._surveyed = False
+        self._roles: tuple[object, Roles] | None = None
+        self._described: object = None
+
+    @property
+    def roles(self) -> Roles:
+        model, habits = self.model, self.model.habits
+        habits.table = widened(habits.table, len(model.roster.channels), 0)
+        shown = model.counting(), habits.never_falling, habits.two_state
+        key = model.roster.channels, np.array(shown).tobytes()
+        if self._roles is None or self._roles[0] != key:
+            self._roles = key, Roles(model.roster.channels, self._analysis, *shown)
+        return self._roles[1]
+
+    @property
+    def _gauge(self) -> Gauge:
+        return self.model.habits.gauge(self.roles.making_modes)
+
+    def survey(self, batch: Batch) -> None:
+        """Look at a recording before analysing it, so that its first row is judged like its last."""
+        model = self.model
+        rows = model.roster.arrange(batch)
+        if len(rows):
+            live = model.habits.watch(rows)
+            model.tracker.pool.add(live[model.habits.clean(live)])
+            model.watcher.itemiser.encode(live, self._clock(batch.times), self.roles.words)
+            model.rows += len(rows)
+
+    def end_survey(self) -> None:
+        model = self.model
+        self._finish_learning()
+        self._surveyed = model.tracker.frozen = True
+        if len(model.watcher.itemiser.sample):
+            model.watcher.itemiser.recut()
+        model.habits.rewind()
+        model.watcher.itemiser.memory[:] = np.nan
+
+    def add(self, batch: Batch) -> None:
+        self._quality += batch.quality
+        rows = self.model.roster.arrange(batch)
+        if len(rows):
+            self._waiting.append((batch.times, rows))
+            self._waiting_values += rows.size + 16  # a batch is not free, however few its values
+            if self._waiting_values >= _BLOCK_VALUES:
+                self.digest()
+
+    def digest(self) -> None:
+        """Analyse the rows that wait."""
+        if not self._waiting:
+            return
+        width = len(self.model.roster.channels)
+        times = np.concatenate([times for times, _ in self._waiting])
+        rows = np.concatenate([widened(rows, width) for _, rows in self._waiting])
+        self._waiting, self._waiting_values = [], 0
+        self._digest(times, rows)
+
+    def obey(self, order: Order) -> None:
+        self.digest()
+        self.model.obey(order)
+
+    def close(self, start: float, end: float) -> Summary:
+        self.digest()
+        model, tracker, roles = self.model, self.model.tracker, self.roles
+        gauge = self._gauge
+        model.windows += 1
+        model.learned_windows += tracker.learning and self._rows > 0
+        learning, changes = tracker.learning, model.ledger.changes
+        uses = model.ledger.close_window(tracker, roles.channels, gauge)
+        if learning and (tracker.frozen or self._has_learned()):
+            self._finish_learning()
+        tracker.close_window(gauge)
+        self._describe()
+        summary = Summary(
+            self.node,
+            start,
+            end,
+            self._rows,
+            roles.channels,
+            self._statistics + Statistics(np.zeros((5, len(roles.channels)))),
+            self._quality,
+            Modes(
+                learning,
+                tuple(mode.info for mode in tracker.modes),
+                uses,
+                None if tracker.unknown.on else model.ledger.current,
+                changes,
+            ),
+            model.watcher.report(roles, tracker.unknown.on),
+            model.picker.select({str(mode.id): mode.sample for mode in tracker.modes}, roles),
+            tuple(roles.channels[column].name for column in np.flatnonzero(model.habits.stuck & gauge.used)),
+        )
+        model.watcher.close_window(model.windows)
+        self._need = max(3.0, self._rows / 100)  # so that 1 kHz raises no more alarms than 1 Hz
+        self._statistics, self._quality, self._rows = Statistics(), Quality(), 0
+        return summary
+
+    def _describe(self) -> None:
+        """Only when a mode comes or settles, since each new description costs a catalog."""
+        tracker = self.model.tracker
+        key = tracker.fits, [(mode.id, mode.settling > 0) for mode in tracker.modes]
+        if key != self._described:
+            self._described = key
+            describe(tracker, self.roles.channels, self._gauge)
+
+    def _digest(self, times: F64, rows: F64) -> None:
+        model = self.model
+        live = model.habits.watch(rows)
+        roles = self.roles
+        seconds, silent_s = self.pace.follow(times)
+        labels, active, onset = model.tracker.observe(live, model.habits.clean(live), self._gauge, self._need)
+        model.ledger.add(labels, seconds, model.tracker, self._need)
+        model.watcher.observe(
+            rows, self._clock(times), roles, (active, onset, labels == UNKNOWN), not self._surveyed
+        )
+        if roles.label is not None:
+            model.picker.observe(live, rows[:, roles.label], roles.channels[roles.label])
+        if model.tracker.learning:
+            model.learned_rows += len(rows)
+            model.learned_s += float(seconds.sum())
+        self._statistics += Statistics.of(rows, roles.channels)
+        self._quality += Quality(silent_s=silent_s)
+        self._rows += len(rows)
+        model.rows += len(rows)
+        if self._listener:
+            self._listener(times, rows, np.maximum(labels, UNKNOWN))
+
+    def _clock(self, times: F64) -> F64:
+        """What looking back is measured on: time, or the rows' numbers."""
+        by_rows = self._analysis.before and self._analysis.before.in_rows
+        return np.arange(self.model.rows, self.model.rows + len(times), dtype=float) if by_rows else times
+
+    def _has_learned(self) -> bool:
+        model, least = self.model, self._analysis.learn
+        if least is None:
+            return model.learned_rows >= LEARNING_ROWS and model.learned_windows >= LEARNING_WINDOWS
+        return (
+            bool(model.tracker.modes)
+            and (model.learned_rows if least.in_rows else model.learned_s) >= least.length
+        )
+
+    def _finish_learning(self) -> None:
+        model = self.model
+        model.tracker.finish_learning(self._gauge)
+        model.measurements = ~model.habits.counting & (model.habits.steps > 0)

@@ -1,0 +1,57 @@
+"""What the analyzer takes in: many rows of one node."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+from kernels.arrays import F64
+
+MAX_CHANNELS = 512
+MAX_WORDS = 64  # of one channel; any further word reads as OTHER_WORD
+OTHER_WORD = "(other)"
+
+Kind = Literal["level", "flag", "word", "counter"]
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A named signal. A word channel's values are places in `words`."""
+
+    name: str
+    unit: str = ""
+    kind: Kind = "level"
+    words: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Quality:
+    """What did not become a row."""
+
+    rejected: int = 0  # damaged frames and unreadable lines
+    missing_frames: int = 0  # gaps in a node's sequence numbers; a damaged frame leaves one too
+    silent_s: float = 0.0  # time in gaps far longer than the node's usual period
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.rejected + other.rejected,
+            self.missing_frames + other.missing_frames,
+            self.silent_s + other.silent_s,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    node: str
+    channels: tuple[Channel, ...]
+    times: F64  # seconds, NaN where unknown
+    values: F64  # (rows, channels), NaN where missing
+    quality: Quality = field(default_factory=Quality)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def split(self, rows: int) -> tuple[Self, Self]:
+        """The first `rows` rows, which take the quality counts with them, and the rest."""
+        return (
+            replace(self, times=self.times[:rows], values=self.values[:rows]),
+            replace(self, times=self.times[rows:], values=self.values[rows:], quality=Quality()),
+        )

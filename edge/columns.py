@@ -1,0 +1,22 @@
+"""A node can gain channels at any time. Every model keeps them on its last axis, so that it can grow."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def widened(array: Array, width: int, fill: float = np.nan) -> Array:
+    if array.shape[-1] == width:
+        return array
+    extra = np.full((*array.shape[:-1], width - array.shape[-1]), fill, array.dtype)
+    return np.concatenate([array, extra], axis=-1)  # type: ignore[return-value]
+
+
+def sorted_columns(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each column as a sorted, contiguous row, with NaN last."""
+    columns = np.array(rows.T, order="C")
+    columns.sort()
+    return columns

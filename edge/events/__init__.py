@@ -1,0 +1,1 @@
+"""Events: when they hold, and what goes with them."""

@@ -1,0 +1,82 @@
+"""Readings as items, such as `torque:high`, `door:on` and `state:RUN`, with cut points from the stream."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edge.batch import MAX_WORDS, Channel
+from edge.columns import sorted_columns, widened
+from edge.sample import Sample
+from edge.summary import Item
+from kernels import items, signals
+from kernels.arrays import F64, U8, Mask
+from kernels.items import FIRST_WORD, HIGH, LOW
+
+CODES = FIRST_WORD + MAX_WORDS + 1
+_LEAST_ROWS = 30
+_TURNOVER_WINDOWS = 1440  # cut points follow about a day of one-minute windows
+
+
+@dataclass(eq=False)
+class Itemiser:
+    """With a time to look back on, each channel has two columns: at the row, then before it."""
+
+    look_back: float = 0.0  # in the unit of the times that `encode` is given
+    sample: Sample = field(default_factory=lambda: Sample(512, seed=1))
+    cuts: F64 = field(default_factory=lambda: np.empty((2, 0)))
+    memory: F64 = field(default_factory=lambda: np.empty((4, 0)))
+    recut_at: int = _LEAST_ROWS  # rows seen
+
+    @property
+    def per_channel(self) -> int:
+        return 2 if self.look_back else 1
+
+    def encode(self, rows: F64, times: F64, is_word: Mask, learn: bool = True) -> U8:
+        """Each reading's code, from kernels.items."""
+        if self.look_back:
+            self.memory = widened(self.memory, rows.shape[1])
+            before = np.empty_like(rows)
+            signals.look_back(rows, times, is_word, self.look_back, self.memory, before)
+            rows, is_word = np.stack([rows, before], axis=2).reshape(len(rows), -1), is_word.repeat(2)
+        if learn:
+            self.sample.add(rows)
+            if self.sample.seen >= self.recut_at or 0 < self.cuts.shape[1] < rows.shape[1]:
+                self.recut()
+        codes = np.empty(rows.shape, np.uint8)
+        items.classify(rows, widened(self.cuts, rows.shape[1]), is_word, codes)
+        return codes
+
+    def close_window(self, number: int) -> None:
+        self.sample.age(1 / _TURNOVER_WINDOWS)
+        if number % 16 == 0 and len(self.sample) >= _LEAST_ROWS:
+            self.recut()
+
+    def recut(self) -> None:
+        """Low is the bottom fifth and high the top fifth. Neither takes in the median, however common."""
+        ordered = sorted_columns(self.sample.rows)
+        last = np.maximum((ordered == ordered).sum(axis=1) - 1, 0)
+        low, middle, high = (
+            ordered[np.arange(len(ordered)), (last * share).round().astype(int)] for share in (0.2, 0.5, 0.8)
+        )
+        below = np.fmax.reduce(np.where(ordered < middle[:, None], ordered, np.nan), axis=1)
+        above = np.fmin.reduce(np.where(ordered > middle[:, None], ordered, np.nan), axis=1)
+        below = np.where(np.isnan(below), np.nextafter(middle, -np.inf), below)
+        above = np.where(np.isnan(above), np.nextafter(middle, np.inf), above)
+        self.cuts = np.array([np.minimum(low, below), np.maximum(high, above)])
+        self.recut_at = 2 * self.sample.seen
+
+    def item(
+        self, column: int, code: int, channels: tuple[Channel, ...], shares: tuple[float, float]
+    ) -> Item:
+        at, before = divmod(column, self.per_channel)
+        channel, limit = channels[at], None
+        if code >= FIRST_WORD:
+            state = (*channel.words, "?")[min(code - FIRST_WORD, len(channel.words))]
+        elif channel.kind == "flag":
+            state = {LOW: "off", HIGH: "on"}[code]
+        else:
+            state = {LOW: "low", HIGH: "high"}[code]
+            limit = None if before else float(f"{self.cuts[code - LOW, column]:.7g}")
+        return Item(
+            channel.name, state, *shares, limit if limit is None or abs(limit) > 1e-300 else 0.0, bool(before)
+        )

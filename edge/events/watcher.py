@@ -1,0 +1,81 @@
+"""Follows all of a node's events through its rows."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from edge.batch import Channel
+from edge.events.evidence import Evidence
+from edge.events.items import Itemiser
+from edge.events.rule import UNKNOWN_EVENT
+from edge.latch import Latch
+from edge.roles import Roles
+from edge.summary import EventUse, Item
+from kernels.arrays import F64, Mask
+
+_CALM_ROWS = 10  # a level that hovers at its threshold is one alarm until it has stayed clear this long
+_HALF_LIFE_WINDOWS = 10_080  # a week of one-minute windows
+
+
+@dataclass(eq=False)
+class _Event:
+    use: EventUse  # in the open window
+    latch: Latch = field(default_factory=Latch)
+    evidence: Evidence = field(default_factory=Evidence)
+
+
+@dataclass(eq=False)
+class EventWatcher:
+    itemiser: Itemiser = field(default_factory=Itemiser)
+    events: dict[str, _Event] = field(default_factory=dict)
+
+    def observe(
+        self, rows: F64, times: F64, roles: Roles, unknown: tuple[Mask, Mask, Mask], learn: bool
+    ) -> None:
+        """`unknown` marks the rows of unknown behaviour, its onsets, and all rows that are in no mode."""
+        codes = self.itemiser.encode(rows, times, roles.words, learn)
+        episodes = {UNKNOWN_EVENT: unknown}
+        for rule, column in roles.events:
+            signal = rule.signal(rows[:, column], roles.channels[column])
+            latch = self._event(rule.name).latch
+            episodes[rule.name] = (
+                *latch.follow(signal, 1, 1 / _CALM_ROWS if rule.is_threshold else 1),
+                signal != 0,
+            )
+        for name, (active, onset, doubtful) in episodes.items():
+            event = self._event(name)
+            event.evidence.add(codes, active, onset, doubtful)
+            if active.any():
+                event.use += EventUse(name, int(active.sum()), int(onset.sum()))
+
+    def report(self, roles: Roles, unknown_now: bool) -> tuple[EventUse, ...]:
+        """The open window's events, each explained if the window holds some of it."""
+        uses = []
+        for name, own in [*((rule.name, column) for rule, column in roles.events), (UNKNOWN_EVENT, None)]:
+            event = self._event(name)
+            use = replace(event.use, active=unknown_now if own is None else event.latch.on)
+            if use.rows:
+                allowed = (roles.explaining & (np.arange(len(roles.channels)) != own)).repeat(
+                    self.itemiser.per_channel
+                )
+                use = replace(
+                    use, explanation=event.evidence.explain(allowed, partial(self._item, roles.channels))
+                )
+            uses.append(use)
+        return tuple(uses)
+
+    def close_window(self, number: int) -> None:
+        self.itemiser.close_window(number)
+        for name, event in self.events.items():
+            event.use = EventUse(name)
+            if number % _HALF_LIFE_WINDOWS == 0:
+                event.evidence.halve()
+
+    def _event(self, name: str) -> _Event:
+        return self.events.get(name) or self.events.setdefault(name, _Event(EventUse(name)))
+
+    def _item(
+        self, channels: tuple[Channel, ...], column: int, code: int, shares: tuple[float, float]
+    ) -> Item:
+        return self.itemiser.item(column, code, channels, shares)

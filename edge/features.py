@@ -1,0 +1,71 @@
+"""Keeps the selection of features current, from a sample of each group."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edge.batch import MAX_WORDS, Channel
+from edge.columns import widened
+from edge.cores.gmm import GmmSelector
+from edge.cores.mixtures import Mixtures
+from edge.modes.discovery import MIN_ROWS
+from edge.modes.mode import SAMPLE_ROWS
+from edge.roles import Roles
+from edge.sample import Sample
+from edge.summary import Selection
+from kernels.arrays import F64
+
+MAX_FEATURES = 5
+_TURNOVER_WINDOWS = 1440
+
+
+@dataclass(eq=False)
+class FeaturePicker:
+    labelled: dict[str, Sample] = field(default_factory=dict)  # by the label channel's value
+    too_many_labels: bool = False
+    columns: list[int] = field(default_factory=list)  # that the mixtures are of
+    mixtures: Mixtures | None = None
+    refits: int = 0  # of one (feature, group) mixture
+    reuses: int = 0
+
+    def __post_init__(self) -> None:
+        self._selector = GmmSelector(MAX_FEATURES, warm_start=True)
+
+    def observe(self, rows: F64, labels: F64, label: Channel) -> None:
+        values = np.unique(labels[~np.isnan(labels)])
+        for value in values[: MAX_WORDS + 1].tolist():
+            name = label.words[int(value)] if label.kind == "word" else f"{value:.15g}"
+            if name in self.labelled or len(self.labelled) < MAX_WORDS:
+                self.labelled.setdefault(name, Sample(SAMPLE_ROWS, seed=len(self.labelled))).add(
+                    rows[labels == value]
+                )
+            else:
+                self.too_many_labels = True
+
+    def select(self, modes: dict[str, Sample], roles: Roles) -> Selection | None:
+        """None while fewer than two groups have enough rows."""
+        for sample in self.labelled.values():
+            sample.age(1 / _TURNOVER_WINDOWS)
+        least = MIN_ROWS if roles.label is None else 2
+        groups = {
+            name: each
+            for name, each in (modes if roles.label is None else self.labelled).items()
+            if len(each) >= least
+        }
+        columns = np.flatnonzero(roles.selectable).tolist()
+        if len(groups) < 2 or not columns:
+            return None
+        if self.mixtures and columns == self.columns:
+            self._selector.mixtures_ = self.mixtures
+        else:
+            self._selector = GmmSelector(MAX_FEATURES, warm_start=True)
+        table = np.concatenate([widened(each.rows, len(roles.channels)) for each in groups.values()])[
+            :, columns
+        ]
+        fitted = self._selector.fit(table, np.repeat(list(groups), [len(each) for each in groups.values()]))
+        self.columns, self.mixtures = columns, fitted.mixtures_
+        self.refits += int(fitted.refitted_.sum())
+        self.reuses += int((~fitted.refitted_).sum())
+        names = tuple(roles.channels[columns[at]].name for at in fitted.selected_)
+        label = None if roles.label is None else roles.channels[roles.label].name
+        return Selection(names, float(fitted.errors_[-1]), fitted.hardest_pair_, fitted.hardest_error_, label)

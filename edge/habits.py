@@ -1,0 +1,77 @@
+"""How each channel behaves over time, which tells measurements from counters, flags and stuck sensors."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edge.columns import widened
+from kernels import signals
+from kernels.arrays import F64, Mask
+from kernels.signals import FALLS, LEAP, OTHERS, READINGS, RISES, RUN, STEP, STUCK, TRAVEL
+
+_HUGE = 1e100  # beyond any sensor, and small enough to square
+
+
+@dataclass(frozen=True, eq=False)
+class Gauge:
+    """Which channels make modes, and how finely each can tell them apart."""
+
+    used: Mask
+    steps: F64
+    leaps: F64
+
+    def grain(self, span: F64) -> F64:
+        """The smallest difference that means anything, in channels whose readings cover `span`.
+
+        A channel that has only ever crept, such as a room's temperature, rests now here and now there
+        without the machine doing anything else. It takes a far larger difference than one that switches.
+        """
+        return np.fmax(self.steps, 0.3 * (span - 1.5 * self.leaps))
+
+
+@dataclass(eq=False)
+class Habits:
+    table: F64 = field(default_factory=lambda: np.zeros((STUCK + 1, 0)))
+
+    def watch(self, rows: F64) -> F64:
+        """Take note of the next rows. Returns a copy without the readings of stuck sensors."""
+        self.table = widened(self.table, rows.shape[1], 0)
+        live: F64 = np.clip(rows, -_HUGE, _HUGE, order="C")
+        signals.watch(live, self.table)
+        return live
+
+    def rewind(self) -> None:
+        """Get ready to watch the same rows again, knowing what the first pass showed."""
+        self.table[[RUN, STUCK]] = 0
+
+    def clean(self, rows: F64) -> Mask:
+        """The rows to learn from: those with no lone glitch."""
+        spiked = np.empty(len(rows), bool)
+        usual = np.maximum(self.steps, self.table[TRAVEL] / np.maximum(self.table[READINGS], 1))
+        signals.find_spikes(rows, usual, spiked)
+        return ~spiked
+
+    def gauge(self, used: Mask) -> Gauge:
+        return Gauge(used & (self.steps > 0), self.steps, self.table[LEAP])
+
+    @property
+    def steps(self) -> F64:
+        """The smallest change seen; 0 for a channel that has not moved."""
+        return self.table[STEP]  # type: ignore[no-any-return]
+
+    @property
+    def counting(self) -> Mask:
+        """Channels that rise and seldom fall: clocks, totals, and serial and cycle numbers."""
+        return (self.table[RISES] >= 5) & (self.table[RISES] >= 10 * self.table[FALLS])  # type: ignore[no-any-return]
+
+    @property
+    def never_falling(self) -> Mask:
+        return self.table[FALLS] <= 1  # type: ignore[no-any-return]
+
+    @property
+    def two_state(self) -> Mask:
+        return self.table[OTHERS] == 0  # type: ignore[no-any-return]
+
+    @property
+    def stuck(self) -> Mask:
+        return self.table[STUCK] > 0  # type: ignore[no-any-return]

@@ -1,0 +1,185 @@
+"""Finds the modes in a sample: split it wherever its density really dips, then look inside each part."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations, product
+
+import numpy as np
+
+from edge.columns import sorted_columns
+from edge.cores.firefly import FireflyClustering
+from kernels import modes
+from kernels.arrays import F64, I64, Mask
+from kernels.modes import CERTAINTY, CUT, DISTANCE
+
+MIN_SHARE = 0.02
+MIN_ROWS = 10
+_SWARM_ROWS = 256
+_DONORS = 256
+_BLUR = 0.2  # of a channel's deviation. Detail that is slight beside the whole makes no mode,
+_BEYOND_DOUBT = 12  # unless its gap has this z-score, which takes some 80 rows on each side
+
+
+@dataclass(frozen=True)
+class _Bar:
+    """What a gap must show to part two modes: a sure dip in density, between heaps that lie well apart.
+
+    The fewer channels a gap rests on, the more it must show. A channel that wanders slowly leaves heaps
+    and dips of its own, and among many channels one will do so by chance.
+    """
+
+    channels: int
+    least: int  # rows on each side
+    finer: bool  # inside a mode already found, where each further look is another chance to be fooled
+    certainty: float = 3  # the dip's z-score
+
+    def cleared(self, gaps: F64, breadth: float) -> Mask:
+        # The halves of an even spread lie 3.5 of their own deviations apart, so 4 is the least that counts.
+        distance = 4 + (5 / breadth if self.finer else 2 / breadth - 2 / self.channels)
+        return (gaps[..., CERTAINTY] >= self.certainty + 1.5 / breadth) & (gaps[..., DISTANCE] >= distance)
+
+
+def discover(rows: F64, grain: F64, known: F64, seed: int) -> list[I64]:
+    """The row numbers of each mode, the largest first. The search starts from the `known` centres.
+
+    Differences within a column's `grain` make no modes.
+    """
+    generator = np.random.default_rng(seed)
+    points, centres, present, discrete = _scaled(rows, grain, known, generator)
+    if points.shape[1] == 0:
+        return [np.arange(len(rows))]
+    blurred = points + (generator.random(points.shape) - 0.5) * _BLUR
+    fine = present & ~discrete
+    anchors = np.zeros(len(rows), bool)
+    anchors[[np.nansum((points - centre) ** 2, axis=1).argmin() for centre in centres]] = True
+    least = max(MIN_ROWS, math.ceil(MIN_SHARE * len(rows)))
+    found, waiting = [], [np.arange(len(rows))]
+    while waiting:
+        members = waiting.pop()
+        parts = []
+        columns = present[members].sum(axis=0) >= len(members) / 2  # filled-in values must not make modes
+        if len(members) >= 2 * least and columns.any():
+            own = members if columns.all() else np.ix_(members, columns)
+            sharp, soft, measured = points[own], blurred[own], fine[own]
+            bar = _Bar(sharp.shape[1], least, finer=len(members) < len(rows))
+            parts = (
+                _split_on_a_channel(soft, measured, bar)
+                or _split_by_swarm(sharp, soft, anchors[members], bar, seed)
+                or _split_on_a_channel(sharp, measured, replace(bar, certainty=_BEYOND_DOUBT))
+            )
+        waiting += [members[part] for part in parts]
+        found += [] if parts else [members]
+    return sorted(found, key=len, reverse=True)
+
+
+def _scaled(
+    rows: F64, grain: F64, centres: F64, generator: np.random.Generator
+) -> tuple[F64, F64, Mask, Mask]:
+    """The rows and centres on a common scale, which values were not filled in, and the discrete columns."""
+    ordered = sorted_columns(rows)
+    present = (ordered == ordered).sum(axis=1)
+    low, high = (
+        ordered[np.arange(len(ordered)), ((present - 1) * share).round().astype(int)]
+        for share in (0.01, 0.99)
+    )
+    useful = (high > low) & (present >= len(rows) / 4)
+    steps, discrete = np.empty(useful.sum()), np.empty(useful.sum(), bool)
+    modes.find_steps(ordered[useful], steps, discrete)
+    low, span = low[useful], (high - low)[useful]
+    # Far values are pulled in, so that a glitch sets no scale. The median deviation will not do: it is
+    # zero for a channel that rests at one value most of the time.
+    points = np.clip((rows[:, useful] - low) / span, -0.25, 1.25, order="C")
+    complete = (present[useful] == len(rows)).all()
+    scale = points.std(axis=0) if complete else np.nanstd(points, axis=0)
+    points /= scale
+    if not complete:
+        modes.fill_gaps(points, points[generator.permutation(len(rows))[:_DONORS]].T.copy())
+    # Spread each reading over its step, or the steps of a quantised sensor would pass for gaps.
+    points += (generator.random(points.shape) - 0.5) * np.maximum(
+        np.maximum(steps, grain[useful]) / span / scale, 0.02
+    )
+    return points, (centres[:, useful] - low) / span / scale, ~np.isnan(rows[:, useful]), discrete
+
+
+def _gaps(points: F64, least: int) -> F64:
+    gaps = np.empty((points.shape[1], 3))
+    modes.find_gaps(sorted_columns(points), least, gaps)
+    return gaps
+
+
+def _split_on_a_channel(points: F64, measured: Mask, bar: _Bar) -> list[I64]:
+    if len(points) < bar.certainty**2:  # too few rows for any dip to be that sure
+        return []
+    gaps = _gaps(np.where(measured, points, np.nan), bar.least)
+    clear = bar.cleared(gaps, breadth=1)
+    if not clear.any():
+        return []
+    column = (gaps[:, CERTAINTY] * gaps[:, DISTANCE] * clear).argmax()
+    below = points[:, column] < gaps[column, CUT]
+    return [np.flatnonzero(below), np.flatnonzero(~below)]
+
+
+def _split_by_swarm(points: F64, blurred: F64, anchors: Mask, bar: _Bar, seed: int) -> list[I64]:
+    """Cluster by firefly, then join clusters, the nearest first, until a real gap lies between every two."""
+    least = bar.least
+    scale = points.std(axis=0) + 0.05
+    points, blurred = points / scale, blurred / scale
+    swarm = FireflyClustering(
+        min_clusters=3,  # two would often cut through a middle mode; one too many is joined below
+        random_state=seed,
+        min_share=least / len(points),
+        max_evaluations=24,
+        max_samples=min(_SWARM_ROWS, max(96, 12 * len(points) // least)),
+        warm_start=anchors.sum() > 1,
+    )
+    swarm.cluster_centers_ = points[anchors]
+    labels = swarm.fit(points).labels_
+
+    def members(group: tuple[int, ...]) -> Mask:
+        return np.array([label in group for label in range(swarm.n_clusters_)])[labels]
+
+    @cache
+    def cloud(group: tuple[int, ...], blur: bool = False) -> _Cloud:
+        return _Cloud((blurred if blur else points)[members(group)])
+
+    @cache
+    def apart(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+        certainty = _parting(cloud(a), cloud(b), bar)
+        if certainty >= _BEYOND_DOUBT or (certainty and _parting(cloud(a, True), cloud(b, True), bar)):
+            return True
+        # A group of several clusters is long, which hides gaps that each of its clusters shows.
+        return len(a + b) > 2 and all(apart((one,), (other,)) for one, other in product(a, b))
+
+    groups: list[tuple[int, ...]] = [(label,) for label in range(swarm.n_clusters_)]
+    while len(groups) > 1:
+        pairs = sorted(
+            combinations(groups, 2), key=lambda pair: math.dist(*(cloud(each).centre for each in pair))
+        )
+        joined = next((pair for pair in pairs if not apart(*pair)), None)
+        if joined is None:
+            return [np.flatnonzero(members(group)) for group in groups]
+        groups = [group for group in groups if group not in joined] + [joined[0] + joined[1]]
+    return []
+
+
+class _Cloud:
+    def __init__(self, points: F64) -> None:
+        self.centre = points.sum(axis=0) / len(points)
+        self.offsets = points - self.centre
+        self.squares = self.offsets**2
+        self.variance = self.squares.sum(axis=0) / len(points)
+
+
+def _parting(a: _Cloud, b: _Cloud, bar: _Bar) -> float:
+    """The z-score of the dip along the line that best tells two clouds apart; 0 if it falls short."""
+    variance = (a.variance + b.variance) / 2 + 1e-3
+    between = b.centre - a.centre
+    axis = between / variance
+    # Each point pulled its own centre, and so the axis, towards itself. With many channels and few rows
+    # that alone opens a gap, so it is taken out.
+    along_a = a.offsets @ axis + a.squares @ (1 / variance) / len(a.offsets)
+    along_b = b.offsets @ axis - b.squares @ (1 / variance) / len(b.offsets) + between @ axis
+    gap = _gaps(np.concatenate([along_a, along_b])[:, None], bar.least)[0]
+    shares = between * axis + 1e-12  # of each channel in the separation
+    return float(gap[CERTAINTY] * bar.cleared(gap, breadth=shares.sum() ** 2 / (shares @ shares)))

@@ -1,0 +1,89 @@
+"""What is usual in each mode, channel by channel and in the sensors' own units, and which mode a row is in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge.columns import sorted_columns
+from edge.habits import Gauge
+from edge.modes.discovery import MIN_ROWS, discover
+from kernels import modes
+from kernels.arrays import F64, I64
+from kernels.modes import ABOVE, BELOW, CENTRE, FAR_ABOVE, FAR_BELOW, HIGH, LOW
+
+_TIGHTEST = 0.03  # the least spread, as a share of what all modes cover together
+_USUAL = 3  # spreads from the centre within which a reading is no surprise at all
+
+
+def profile_of(rows: F64) -> F64:
+    """Three quantiles and four spreads for each column, as kernels.modes lays them out."""
+    profile = np.empty((FAR_ABOVE + 1, rows.shape[1]))
+    modes.describe(sorted_columns(rows), profile)
+    return profile
+
+
+class Recogniser:
+    """Assigns rows to modes.
+
+    A mode reaches as far as it does now, as it did at its origin, and as it would had it drifted like
+    any other mode: the weather moves on while a machine sits in another mode.
+    """
+
+    def __init__(self, profiles: Sequence[F64], origins: Sequence[F64], gauge: Gauge) -> None:
+        now, then = np.array(profiles), np.array(origins)
+        centres = now[:, CENTRE]
+        self.span = np.fmax.reduce([*now[:, HIGH], *then[:, HIGH]]) - np.fmin.reduce(
+            [*now[:, LOW], *then[:, LOW]]
+        )
+        self.floor = np.where(gauge.used, np.fmax(gauge.grain(self.span) / 2, _TIGHTEST * self.span), np.nan)
+        for profile in (now, then):
+            profile[:, BELOW:] = np.maximum(profile[:, BELOW:], self.floor)
+            profile[:, :, ~gauge.used] = np.nan
+        drift = np.nan_to_num(centres - then[:, CENTRE])
+        low = centres + drift.min(axis=0, initial=0) - drift - _USUAL * now[:, FAR_BELOW]
+        high = centres + drift.max(axis=0, initial=0) - drift + _USUAL * now[:, FAR_ABOVE]
+        low = np.fmin(low, then[:, CENTRE] - _USUAL * then[:, FAR_BELOW])
+        high = np.fmax(high, then[:, CENTRE] + _USUAL * then[:, FAR_ABOVE])
+        below, above = (np.fmax(now[:, side], then[:, side]) for side in (FAR_BELOW, FAR_ABOVE))
+        self._bounds = np.stack([low, high, 1 / below, 1 / above], axis=1)
+        self.profiles: F64 = now
+        self._blind = bool(np.isnan(centres).all())
+
+    def assign(self, rows: F64) -> I64:
+        """Each row's place among the modes, or UNKNOWN, or EMPTY."""
+        labels = np.zeros(len(rows), np.int64)
+        if not self._blind:  # with nothing that varies, there is one mode
+            modes.assign(rows, self.profiles, self._bounds, labels)
+        return labels
+
+
+def find_modes(rows: F64, gauge: Gauge, seed: int = 0, known: Recogniser | None = None) -> list[I64]:
+    """The row numbers of each mode. Rows that no mode reaches are set aside, and shape none.
+
+    The modes that are `known` give the search its start, and the channels their scale.
+    """
+    whole = profile_of(rows)
+    grain = gauge.grain(np.fmax(whole[HIGH] - whole[LOW], known.span if known else 0))
+    centres = known.profiles[:, CENTRE] if known else whole[:0]
+    groups = discover(rows[:, gauge.used], grain[gauge.used], centres[:, gauge.used], seed)
+    profiles = [profile_of(rows[group]) for group in groups]
+    labels = Recogniser(profiles, profiles, gauge).assign(rows)
+    cores = [np.flatnonzero(labels == mode) for mode in range(len(groups))]
+    return sorted([core for core in cores if len(core) >= MIN_ROWS] or groups, key=len, reverse=True)
+
+
+def distinctive(profiles: F64, mode: int, count: int) -> list[int]:
+    """The columns that best set one of the profiles apart: the best against each other mode, nearest first."""
+    others = np.delete(profiles, mode, axis=0)
+    own = profiles[mode]
+    spreads = own[BELOW] + own[ABOVE] + others[:, BELOW] + others[:, ABOVE]
+    apart = np.nan_to_num(4 * np.abs(others[:, CENTRE] - own[CENTRE]) / spreads)
+    if not len(others):
+        return list(np.flatnonzero(~np.isnan(own[CENTRE]))[:count].tolist())
+    overall = np.log1p(apart).sum(axis=0)
+    nearest = apart[apart.max(axis=1).argmin()].argmax()
+    ranked = [
+        int(nearest),
+        *(column for column in np.argsort(-overall).tolist() if apart[:, column].max() >= 2),
+    ]
+    return list(dict.fromkeys(ranked))[:count]

@@ -1,0 +1,35 @@
+"""How often a node speaks, and so how long each row stands for and when the node has fallen silent."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernels.arrays import F64
+
+_SILENT_PERIODS = 5
+_LEAST_SILENCE_S = 5.0
+
+
+@dataclass(eq=False)
+class Pace:
+    last: float = math.nan  # the latest row's time
+    period: float = math.nan  # the usual gap between arrivals
+
+    @property
+    def patience(self) -> float:
+        """The longest gap that is not silence; NaN until the period is known."""
+        return max(_SILENT_PERIODS * self.period, _LEAST_SILENCE_S)
+
+    def follow(self, times: F64) -> tuple[F64, float]:
+        """The seconds that each row stands for, and the seconds of silence among the rows."""
+        gaps = np.fmax(times - np.concatenate([[self.last], times[:-1]]), 0)
+        self.last = float(times[-1])
+        real = np.sort(gaps[gaps > 0])
+        if len(real):
+            typical = float(real[len(real) // 2])
+            # One long gap moves the period only a little; a lasting change of pace wins within a few.
+            few = len(real) < 3 and self.period == self.period
+            self.period = min(max(typical, self.period * 0.9), self.period * 2) if few else typical
+        silent = gaps > self.patience
+        return np.where(silent, self.period, gaps), float(gaps[silent].sum())

@@ -1,0 +1,56 @@
+"""The part that each channel plays: which ones make modes, explain events, and may be selected."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from edge.batch import Channel
+from edge.settings import Analysis
+from kernels.arrays import Mask
+
+# Names that say "this numbers the rows or the device", before the values can show it.
+_BOOKKEEPING = re.compile(
+    r"(.*[._ ])?(id|uid|seq|timestamp|ts|epoch|millis|micros|uptime|ticks)|(.*\.)?(time|index)", re.I
+)
+
+
+def find_channel(channels: tuple[Channel, ...], name: str) -> int | None:
+    """The column that a user means. If no name is exact, case does not matter, nor a unit in brackets."""
+    names = [channel.name for channel in channels]
+    if name in names:
+        return names.index(name)
+    spellings = [(each.casefold(), re.sub(r"\s*\[.*\]$", "", each.casefold())) for each in names]
+    return next((column for column, known in enumerate(spellings) if name.casefold() in known), None)
+
+
+class Roles:
+    """Masks over the columns. `counting`, `clocks` and `two_state` are what the values have shown."""
+
+    def __init__(
+        self, given: tuple[Channel, ...], analysis: Analysis, counting: Mask, clocks: Mask, two_state: Mask
+    ) -> None:
+        self.channels = tuple(
+            replace(channel, kind="flag" if flag else "counter")
+            if channel.kind == "level" and (flag or counts)
+            else channel
+            for channel, counts, flag in zip(given, counting, two_state)
+        )
+        kinds = np.array([channel.kind for channel in self.channels])
+        self.words: Mask = kinds == "word"
+        self.label = find_channel(given, analysis.label) if analysis.label else None
+        self.events = [
+            (rule, at) for rule in analysis.events if (at := find_channel(given, rule.channel)) is not None
+        ]
+
+        def among(columns: list[int | None]) -> Mask:
+            return np.array([column in columns for column in range(len(given))], bool)
+
+        bookkeeping = np.array([bool(_BOOKKEEPING.fullmatch(channel.name)) for channel in given], bool)
+        wanted = ~among([find_channel(given, name) for name in analysis.ignore]) & ~bookkeeping
+        # A level that an event compares is still a measurement. A flag or a code that is the event is not.
+        answers = among([self.label, *(column for rule, column in self.events if not rule.is_threshold)])
+        self.making_modes: Mask = wanted & ~answers & (kinds == "level")
+        self.selectable: Mask = wanted & ~answers & ((kinds == "level") | (kinds == "flag"))
+        # Tool wear, which is reset, can explain a failure. The row number cannot.
+        self.explaining: Mask = wanted & ~among([self.label]) & ~((kinds == "counter") & clocks)

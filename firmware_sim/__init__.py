@@ -1,0 +1,1 @@
+"""The MicroPython node library, and simulated devices that run it. Shares no code with the gateway."""

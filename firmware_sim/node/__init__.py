@@ -1,0 +1,1 @@
+"""What runs on a board. Copy lampyr_node.py to it."""

@@ -1,0 +1,113 @@
+"""The gateway's settings: a TOML file, with options from the command line laid over it."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from edge.events.rule import Rule
+from edge.settings import Analysis, Span
+from gateway.errors import GatewayError
+
+T = TypeVar("T")
+Baud = Annotated[int, Meta(ge=50, le=12_000_000)]
+Length = str | int  # a time such as "60s", or a number of rows
+
+
+class _Table(Struct, forbid_unknown_fields=True, frozen=True):
+    pass
+
+
+class PortConfig(_Table, frozen=True):
+    path: str
+    baud: Baud | None = None
+    name: str | None = None  # of the node; by default the one it announces, or else the port's
+
+
+class MachineConfig(_Table, frozen=True):
+    name: str
+    nodes: Annotated[list[str], Meta(min_length=2)]
+    stale: str | None = None
+
+
+class Config(_Table, frozen=True):
+    """docs/configuration.md explains each key."""
+
+    name: str | None = None
+    state: str | None = None
+    port: str | list[str | PortConfig] = []
+    baud: Baud = 115200
+    machine: list[MachineConfig] = []
+    to: str | list[str] = []
+    window: Length = "60s"
+    label: str | None = None
+    event: str | list[str] = []
+    ignore: str | list[str] = []
+    before: Length | None = None
+    learn: Length | None = None
+
+    @property
+    def ports(self) -> list[PortConfig]:
+        return [PortConfig(each) if isinstance(each, str) else each for each in listed(self.port)]
+
+    @property
+    def analysis(self) -> Analysis:
+        try:
+            events = tuple(dict.fromkeys(map(Rule.parse, listed(self.event))))
+            lengths = span("window", self.window), span("before", self.before), span("learn", self.learn)
+            return Analysis(lengths[0], self.label, events, tuple(listed(self.ignore)), *lengths[1:])
+        except ValueError as error:
+            raise GatewayError(str(error)) from error
+
+
+def load_config(path: Path | None, options: Mapping[str, Any]) -> Config:
+    """An option that was given replaces the file's key of the same name."""
+    try:
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+    except OSError as error:
+        raise GatewayError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise GatewayError(f"{path} is not valid TOML: {error}") from error
+    keys |= {key: value for key, value in options.items() if value not in (None, ())}
+    try:
+        return msgspec.convert(keys, Config)
+    except msgspec.ValidationError as error:
+        raise GatewayError(f"{path or 'an option'}: {_plainly(str(error))}") from error
+
+
+def listed(value: str | list[T]) -> list[str] | list[T]:
+    return [value] if isinstance(value, str) else value
+
+
+def span(key: str, value: Length | None) -> Span | None:
+    try:
+        return None if value is None else Span.parse(str(value))
+    except ValueError as error:
+        raise GatewayError(f"{key}: {error}") from error
+
+
+def seconds(key: str, value: str | None) -> float | None:
+    length = span(key, value)
+    if length and length.in_rows:
+        raise GatewayError(f"{key}: {value!r} needs a unit, as in {value}s or {value}m")
+    return length.length if length else None
+
+
+def _plainly(complaint: str) -> str:
+    """msgspec's complaint, with the key first and a suggestion for one that is misspelt."""
+    problem, _, where = complaint.partition(" - at `$.")
+    if unknown := re.search(r"unknown field `(.*)`", problem):
+        known = [
+            name
+            for table in _Table.__subclasses__()
+            for name in table.__struct_fields__
+            if name != unknown[1]
+        ]
+        close = difflib.get_close_matches(unknown[1], known, 1)
+        problem = f"there is no key {unknown[1]!r}" + (f"; did you mean {close[0]!r}?" if close else " here")
+    return f"{where.rstrip('`')}: {problem}" if where else problem

@@ -1,0 +1,70 @@
+"""A binary node's description of itself, and the reading of its rows by it."""
+
+import struct
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from edge.batch import MAX_CHANNELS, MAX_WORDS, Channel, Kind
+from gateway.decoding.names import clean, distinct
+from kernels import frames
+from kernels.arrays import F64, I64, U8
+
+
+class _Described(msgspec.Struct):
+    name: str
+    type: Literal["?", "b", "B", "h", "H", "i", "I", "q", "f", "d"]
+    unit: str = ""
+    scale: Annotated[float, msgspec.Meta(ge=1e-30, le=1e30)] = 1.0
+    words: Annotated[list[str], msgspec.Meta(max_length=MAX_WORDS)] = []
+    counter: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return (
+            "word" if self.words else "flag" if self.type == "?" else "counter" if self.counter else "level"
+        )
+
+
+class _Description(msgspec.Struct):
+    name: str
+    channels: Annotated[list[_Described], msgspec.Meta(min_length=1, max_length=MAX_CHANNELS)]
+
+
+class Layout:
+    """Raises ValueError if the description breaks the protocol."""
+
+    def __init__(self, description: bytes) -> None:
+        try:
+            parsed = msgspec.json.decode(description, type=_Description)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ValueError(clean(str(error))) from error
+        described = parsed.channels
+        self.name = clean(parsed.name)
+        self.channels = tuple(
+            Channel(name, clean(each.unit), each.kind, tuple(map(clean, each.words)))
+            for name, each in zip(distinct(clean(each.name) for each in described), described)
+        )
+        letters = [each.type.replace("?", "B") for each in described]
+        places = np.cumsum([(len(letters) + 7) // 8, *(struct.calcsize(f"<{letter}") for letter in letters)])
+        self._row_bytes = int(places[-1])
+        self._fields = np.column_stack([[frames.TYPES.index(letter) for letter in letters], places[:-1]])
+        # 2304 / 100 is the double nearest 23.04, and 2304 * 0.01 is not. A board prints scales as float32.
+        inverse = 1 / np.array([1.0 if each.words else each.scale for each in described])
+        self._divisors = np.where(np.isclose(inverse, inverse.round(), 1e-6, 0), inverse.round(), inverse)
+        self._scaled = bool((self._divisors != 1).any())
+        self._words = [(at, len(each.words)) for at, each in enumerate(described) if each.words]
+
+    def read(self, data: U8, table: I64) -> tuple[F64, F64, int]:
+        """The frames' rows, their times on the node's clock, and how many frames did not fit this layout."""
+        room = len(data) // self._row_bytes
+        offsets, seconds, malformed = np.empty(room, np.int64), np.empty(room), np.zeros(1, np.int64)
+        count = frames.locate(data, table, self._row_bytes, offsets, seconds, malformed)
+        values = np.empty((count, len(self.channels)))
+        frames.unpack(data, offsets[:count], self._fields, values)
+        if self._scaled:
+            values /= self._divisors
+        for column, words in self._words:
+            values[~np.isin(values[:, column], np.arange(words)), column] = np.nan
+        return values, seconds[:count], int(malformed[0])

@@ -1,0 +1,205 @@
+"""Decodes lines of text, learning each new shape from lines that repeat it."""
+
+import logging
+import math
+import re
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.batch import MAX_CHANNELS, Batch, Quality
+from gateway.decoding.text.jsonlines import json_shape
+from gateway.decoding.text.labelled import labelled_shape
+from gateway.decoding.text.reader import ShapeReader
+from gateway.decoding.text.shape import Shape
+from gateway.decoding.text.tables import Table, find_table
+
+log = logging.getLogger("lampyr.text")
+
+MAX_LINE_BYTES = 32768
+_REPEATS = 3  # boot text and damaged lines seldom come this often within
+_HORIZON = 64  # this many lines
+_PREVIEW_LINES = 400
+_SPOILT = b"\x01"
+_NOISE = re.compile(rb"[\x00-\x08\x0a-\x1f]")
+
+
+@dataclass(frozen=True)
+class _Held:
+    number: int  # among the lines that were not blank
+    line: bytes
+    shape: Shape | None  # if the line names its own values
+
+
+class TextDecoder:
+    """Bytes in, batches out. Lines are held while their shape is learned, then read; the rest are counted."""
+
+    def __init__(self, node: str, recorded: bool = False) -> None:
+        """A `recorded` stream is a file: its first chunk shows the layout, and its last line needs no end."""
+        self._node, self._recorded = node, recorded
+        self._reader = ShapeReader()
+        self._rest = b""
+        self._held: deque[_Held] = deque()
+        self._unread = 0  # lines that came and are not among the reader's lines_read
+        self._rejected = 0
+        self._started = self._warned = False
+        self._now = math.nan
+
+    @property
+    def reading(self) -> bool:
+        """Whether the stream has shown any channel."""
+        return bool(self._reader.channels)
+
+    def feed(self, data: bytes, now: float) -> list[Batch]:
+        """`now` is when the data arrived; if it is NaN, rows take the dates and times in the lines."""
+        self._now = now
+        if self._rest == _SPOILT and data[:1] in (b"\r", b"\n") and not self.reading:
+            self._rest = b""  # a stream that starts with a line end has lost nothing
+        data = self._rest + data
+        whole = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        self._rest = data[whole:]
+        if len(self._rest) > MAX_LINE_BYTES:
+            self.spoil_line()
+        if whole:
+            self._read(data[:whole])
+        return self._batches()
+
+    def spoil_line(self) -> None:
+        """Make the unfinished line noise, so that it is counted once when it ends."""
+        self._rest = _SPOILT
+
+    def close(self) -> list[Batch]:
+        if self._recorded:
+            self._read(self._rest + b"\n")
+            if not self.reading and self._held and self._held[-1].shape:  # a file of a line or two
+                self._adopt(self._held[-1].shape)
+        elif self._rest.strip(_SPOILT + b" "):
+            self._rejected += 1
+        self._rejected += len(self._held)
+        self._rest = b""
+        self._held.clear()
+        return self._batches()
+
+    def _read(self, data: bytes) -> None:
+        if self._recorded and not self._started:
+            self._started, data = True, self._past_headings(data.removeprefix(b"\xef\xbb\xbf"))
+        for line in self._reader.read(data):
+            self._learn(line.strip(b" \0"))
+        self._expire()
+
+    def _past_headings(self, data: bytes) -> bytes:
+        """Learn a file's table from many lines at once. Titles and names above it are not rejected rows."""
+        text = data.splitlines(keepends=True)
+        head = [
+            line.strip(b" \r\n") if len(line) <= MAX_LINE_BYTES else b"" for line in text[:_PREVIEW_LINES]
+        ]
+        named = sum(_own_shape(line) is not None for line in head[-20:])
+        table = None if 2 * named > len(head[-20:]) else find_table(head, 1)
+        if table is None or not self._add_table(table, head):
+            return data
+        return b"".join(text[table.first_row :])
+
+    def _learn(self, line: bytes) -> None:
+        self._unread += 1
+        self._expire()
+        if self._recorded and line.startswith(b"#"):
+            return
+        if len(line) > MAX_LINE_BYTES or _NOISE.search(line):
+            self._rejected += 1
+            return
+        shape = _own_shape(line)
+        self._held.append(_Held(self._reader.lines_read + self._unread, line, shape))
+        if shape is None:
+            self._try_table()
+        elif self._is_confirmed(shape):
+            self._adopt(shape)
+
+    def _is_confirmed(self, shape: Shape) -> bool:
+        known = self._reader.shapes
+        if shape in known:  # the kernel refused this line, and would again
+            return False
+        others = [held.shape for held in self._held if held.shape]
+        if shape.outline.startswith(b"{"):
+            # JSON shows its own damage, except in a key. A damaged key takes the place of a known one.
+            new = shape.names - self._reader.columns.keys()
+            return any(each.fields and each.names <= shape.names for each in known) or all(
+                sum(name in other.names for other in others) >= _REPEATS for name in new
+            )
+        if any(_is_torn(shape, whole) for whole in known):
+            others = [held.shape for held in self._run() if held.shape]
+        return others.count(shape) >= _REPEATS
+
+    def _run(self) -> list[_Held]:
+        """The latest held lines that came one after another."""
+        last = self._held[-1].number
+        return [held for back, held in enumerate(reversed(self._held)) if last - held.number == back][::-1]
+
+    def _try_table(self) -> None:
+        """A table's rows do not name their values, so only an unbroken run of them starts a new one."""
+        least = _REPEATS if not self.reading else 2 * _REPEATS
+        run = self._run()[-2 * least - 2 :]
+        if len(run) < least or any(held.shape for held in run[-least:]):
+            return
+        text = [held.line for held in run]
+        table = find_table(text, least)
+        if table and table.shape not in self._reader.shapes and self._add_table(table, text):
+            self._read_held()
+
+    def _add_table(self, table: Table, text: list[bytes]) -> bool:
+        if not self._add(table.shape):
+            return False
+        for at in table.headings:  # a board prints them again at each reset
+            self._reader.add(Shape((), text[at].rstrip()))
+        return True
+
+    def _add(self, shape: Shape) -> bool:
+        if self._reader.has_room_for(shape):
+            self._reader.add(shape)
+            return True
+        if not self._warned:
+            log.warning(
+                "%s has more than the limit of %d channels; such lines are rejected", self._node, MAX_CHANNELS
+            )
+            self._warned = True
+        return False
+
+    def _adopt(self, shape: Shape) -> None:
+        if self._add(shape):
+            self._read_held()
+
+    def _read_held(self) -> None:
+        waiting = len(self._held)
+        self._held = deque(held for held in self._held if list(self._reader.read(held.line + b"\n")))
+        self._unread -= waiting - len(self._held)
+
+    def _expire(self) -> None:
+        while self._held and self._held[0].number <= self._reader.lines_read + self._unread - _HORIZON:
+            self._held.popleft()
+            self._rejected += 1
+
+    def _batches(self) -> list[Batch]:
+        batches = [
+            Batch(
+                self._node,
+                channels,
+                stamps if math.isnan(self._now) else np.full_like(stamps, self._now),
+                values,
+            )
+            for channels, stamps, values in self._reader.take()
+        ]
+        if self._rejected and self.reading:
+            channels, quality = self._reader.channels, Quality(self._rejected)
+            batches.append(Batch(self._node, channels, np.empty(0), np.empty((0, len(channels))), quality))
+            self._rejected = 0
+        return batches
+
+
+def _own_shape(line: bytes) -> Shape | None:
+    line = line.rstrip()
+    return json_shape(line) if line.startswith(b"{") else labelled_shape(line)
+
+
+def _is_torn(shape: Shape, whole: Shape) -> bool:
+    """Whether a line of `shape` could be a piece of one of `whole`, or two of them joined."""
+    return bool(whole.fields) and (shape.outline in whole.outline or bool(shape.names & whole.names))

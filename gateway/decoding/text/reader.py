@@ -1,0 +1,121 @@
+"""The shapes that a stream has shown, laid out for the scanning kernel, and the channels that they fill."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from edge.batch import MAX_CHANNELS, MAX_WORDS, OTHER_WORD, Channel
+from gateway.decoding.names import clean
+from gateway.decoding.text.shape import Field, Shape
+from kernels import lines
+from kernels.arrays import F64
+
+MAX_SHAPES = 256  # past this they are all forgotten and learned again; the channels stay
+_BUFFER_VALUES = 1 << 16
+_LINE = re.compile(rb"[^\r\n]*")
+
+Rows = tuple[tuple[Channel, ...], F64, F64]  # channels, stamps and values
+
+
+class ShapeReader:
+    def __init__(self) -> None:
+        self.shapes: list[Shape] = []
+        self.channels: tuple[Channel, ...] = ()
+        self.columns: dict[str, int] = {}
+        self._unproven: set[str] = set()  # channels whose kind is open, since they have only been missing
+        self._steps = np.empty((0, 7), np.int32)
+        self._starts = np.empty((0, 2), np.int32)
+        self._text = np.empty(0, np.uint8)
+        self._words = np.zeros((0, MAX_WORDS), np.int64)
+        self._cursor = np.zeros(8, np.int64)
+        self._values, self._stamps = np.empty((1, 0)), np.empty(1)
+        self._ready: list[Rows] = []
+
+    @property
+    def lines_read(self) -> int:
+        return int(self._cursor[lines.LINES])
+
+    def has_room_for(self, shape: Shape) -> bool:
+        return len(self.columns.keys() | shape.names) <= MAX_CHANNELS
+
+    def add(self, shape: Shape) -> None:
+        self._flush()
+        if len(self.shapes) == MAX_SHAPES:
+            self.shapes.clear()
+            self._steps, self._starts, self._text = self._steps[:0], self._starts[:0], self._text[:0]
+            self._cursor[lines.SHAPE] = 0
+        steps, at = [], len(self._text)
+        fields = (*shape.fields, Field(shape.after, lines.FINISH))
+        for field, following in zip(fields, (*fields[1:], fields[-1])):
+            stop = (shape.separator or following.before or b" ")[0]
+            steps.append(
+                (at, at + len(field.before), *self._place(field), stop, bool(shape.separator), field.option)
+            )
+            at += len(field.before)
+        self._starts = np.vstack([self._starts, [len(self._steps), len(self.shapes)]], dtype=np.int32)
+        self._steps = np.vstack([self._steps, steps], dtype=np.int32)
+        self._text = np.append(self._text, np.frombuffer(b"".join(each.before for each in fields), np.uint8))
+        self.shapes.append(shape)
+        if len(self.channels) > len(self._words):
+            self._words = np.pad(self._words, ((0, len(self.channels) - len(self._words)), (0, 0)))
+            rows = min(4096, _BUFFER_VALUES // len(self.channels))
+            self._values, self._stamps = np.empty((rows, len(self.channels))), np.empty(rows)
+
+    def read(self, data: bytes) -> Iterator[bytes]:
+        """Read whole lines into rows, and yield each line of no known shape. The caller may `add` meanwhile."""
+        array, cursor, position = np.frombuffer(data, np.uint8), self._cursor, 0
+        while True:
+            cursor[lines.POSITION] = position
+            reason = lines.scan(
+                array, self._steps, self._starts, self._text, self._words, self._values, self._stamps, cursor
+            )
+            position = int(cursor[lines.POSITION])
+            if reason == lines.DONE:
+                return
+            if reason == lines.FULL:
+                self._flush()
+            elif reason == lines.NEW_WORD:
+                column, digest, start, end = cursor[lines.WORD_COLUMN :].tolist()
+                self._add_word(column, digest, clean(data[start:end]))
+            else:
+                line = _LINE.match(data, position)
+                assert line is not None
+                position = line.end()
+                yield line[0]
+
+    def take(self) -> list[Rows]:
+        self._flush()
+        ready, self._ready = self._ready, []
+        return ready
+
+    def _flush(self) -> None:
+        if rows := self._cursor[lines.ROWS]:
+            self._ready.append((self.channels, self._stamps[:rows].copy(), self._values[:rows].copy()))
+            self._cursor[lines.ROWS] = 0
+
+    def _place(self, field: Field) -> tuple[int, int]:
+        """How the kernel is to read the field, and into which column."""
+        if field.kind not in (lines.NUMBER, lines.WORD):
+            return field.kind, 0
+        column = self.columns.setdefault(field.name, len(self.columns))
+        if column == len(self.channels) or (field.proven and field.name in self._unproven):
+            self._set(
+                column, Channel(field.name, field.unit, "word" if field.kind == lines.WORD else "level")
+            )
+            (self._unproven.discard if field.proven else self._unproven.add)(field.name)
+        if self.channels[column].kind == "word":
+            return lines.WORD, column
+        return (lines.NUMBER if field.kind == lines.NUMBER else lines.SKIP), column  # "ERR" is no level
+
+    def _add_word(self, column: int, digest: int, word: str) -> None:
+        words = (*self.channels[column].words, word)
+        self._words[column, len(words) - 1] = digest
+        self._set(
+            column,
+            replace(self.channels[column], words=(*words, OTHER_WORD) if len(words) == MAX_WORDS else words),
+        )
+
+    def _set(self, column: int, channel: Channel) -> None:
+        self.channels = (*self.channels[:column], channel, *self.channels[column + 1 :])

@@ -1,0 +1,64 @@
+"""The names, units, scales and mode descriptions that summaries refer to by number."""
+
+import functools
+import zlib
+from dataclasses import dataclass, replace
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from edge.batch import Channel
+from edge.summary import ModeInfo, Summary
+from kernels.arrays import F64
+from kernels.signals import COUNT, LEAST, MOST
+
+MAX_DECIMALS = 15
+_POWERS = 10.0 ** np.arange(MAX_DECIMALS + 1)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    node: str
+    channels: tuple[Channel, ...]
+    decimals: tuple[int, ...]  # each channel's values travel as whole numbers of 10 ** -decimals
+    events: tuple[str, ...]
+    modes: tuple[ModeInfo, ...]
+    label: str | None = None
+
+    @functools.cached_property
+    def id(self) -> int:
+        """Follows from the content, so a restart does not change it."""
+        return zlib.crc32(msgspec.msgpack.encode(self))
+
+    @classmethod
+    def of(cls, summary: Summary, last: Self | None = None) -> Self:
+        """The `last` catalog if it still serves. A channel's decimals only grow, so catalogs settle."""
+        moments = summary.statistics.moments
+        shown = np.where(moments[COUNT] > 0, decimals_of(moments[[LEAST, MOST]]), 0)
+        earlier = dict(zip((channel.name for channel in last.channels), last.decimals)) if last else {}
+        decimals = tuple(
+            max(now, earlier.get(channel.name, 0)) for channel, now in zip(summary.channels, shown.tolist())
+        )
+        label = summary.selection.label if summary.selection else last.label if last else None
+        events = tuple(event.name for event in summary.events)
+        catalog = cls(summary.node, summary.channels, decimals, events, summary.modes.known, label)
+        return last if last and catalog == last else catalog
+
+    def strip(self, summary: Summary) -> Summary:
+        """The summary without what this catalog holds."""
+        return replace(summary, channels=(), modes=replace(summary.modes, known=()))
+
+    def restore(self, summary: Summary) -> Summary:
+        return replace(summary, channels=self.channels, modes=replace(summary.modes, known=self.modes))
+
+
+def decimals_of(values: F64) -> np.ndarray[tuple[int], np.dtype[np.intp]]:
+    """For each column, the fewest decimals that give back all its values; 0 if none do.
+
+    A value that is exactly a float32 came from one, so it needs only the digits that a float32 keeps.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        rounded = np.rint(values[..., None] * _POWERS) / _POWERS
+        exact = (rounded == values[..., None]) | (rounded.astype(np.float32) == values[..., None])
+    return exact.all(axis=0).argmax(axis=1)  # type: ignore[no-any-return]

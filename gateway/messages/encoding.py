@@ -1,0 +1,246 @@
+"""Writes catalogs, summaries and alerts as msgpack, within a size cap if there is one."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import msgspec
+from msgspec.structs import replace
+
+from edge.summary import EventUse, ModeUse, Selection, Trait
+from gateway.messages import values, wire
+from gateway.messages.catalog import Catalog
+from gateway.messages.notices import Alert, Report
+from kernels.signals import COUNT, LEAST, MEAN, MOST
+
+LEAST_CAP = 128
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def encode_catalog(gateway: str, catalog: Catalog, cap: float = math.inf) -> list[bytes]:
+    places = _places(catalog)
+    body = wire.CatalogBody(
+        catalog.node,
+        [
+            wire.ChannelRow(c.name, decimals, c.unit, c.kind, c.words)
+            for c, decimals in zip(catalog.channels, catalog.decimals)
+        ],
+        list(catalog.events),
+        [
+            wire.ModeRow(mode.id, mode.accepted, [_trait(each, places) for each in mode.traits], mode.name)
+            for mode in catalog.modes
+        ],
+        catalog.label,
+    )
+    message = wire.CatalogMessage(version=1, gateway=gateway, catalog=catalog.id)
+    if len(whole := _encode(replace(message, body=body))) <= cap:
+        return [whole]
+    text = json.dumps(msgspec.to_builtins(body), separators=(",", ":"))  # ASCII, so it can be cut anywhere
+    room = int(cap) - len(_encode(replace(message, part=(len(text), len(text), "")))) - 2
+    slices = [text[at : at + room] for at in range(0, len(text), room)]
+    return [_encode(replace(message, part=(at, len(slices), each))) for at, each in enumerate(slices)]
+
+
+def encode_alert(alert: Alert, cap: float = math.inf) -> bytes:
+    origin = alert.origin
+    message = wire.AlertMessage(
+        version=1,
+        gateway=origin.gateway,
+        epoch=origin.epoch,
+        number=alert.number,
+        node=alert.node,
+        time=round(alert.time),
+        flags=wire.UNTRUSTED_CLOCK * (not origin.trusted_clock),
+        what=alert.what,
+        name=alert.name,
+        features=list(alert.features),
+    )
+    while len(data := _encode(message)) > cap and message.node + message.name:
+        message.flags |= wire.CUT_SHORT
+        if message.features:
+            message.features.pop()
+        elif len(message.name) > len(message.node):
+            message.name = message.name[:-1]
+        else:
+            message.node = message.node[:-1]
+    return data
+
+
+def encode_report(report: Report, cap: float = math.inf) -> bytes:
+    message, readings = _outline(report), _Readings(report)
+    if len(data := _encode(readings.fill(message, range(len(report.catalog.channels))))) <= cap:
+        return data
+    message.flags |= wire.CUT_SHORT
+    for _ in _shortenings(message):
+        if len(_encode(readings.fill(message, []))) <= cap:
+            break
+    return _encode(readings.fill(message, _fitting(message, readings, report, cap)))
+
+
+def bundle(messages: Sequence[bytes]) -> bytes:
+    """Several encoded messages as one."""
+    if len(messages) == 1:
+        return messages[0]
+    return _encode({"k": "b", "v": wire.VERSION, "m": [msgspec.Raw(message) for message in messages]})
+
+
+class _Readings:
+    """Each channel's part of a summary message."""
+
+    def __init__(self, report: Report) -> None:
+        summary, moments = report.summary, report.summary.statistics.moments
+        self._rows, self._channels, self._words = (
+            summary.rows,
+            report.catalog.channels,
+            summary.statistics.words,
+        )
+        self._counts = moments[COUNT].astype(int).tolist()
+        columns = zip(
+            *moments[[LEAST, MOST, MEAN]].tolist(),
+            summary.statistics.deviations.tolist(),
+            report.catalog.decimals,
+        )
+        self._values = [
+            values.to_wire(*column) if count else () for column, count in zip(columns, self._counts)
+        ]
+
+    def fill(self, message: wire.SummaryMessage, columns: Sequence[int]) -> wire.SummaryMessage:
+        message.columns = None if columns == range(len(self._channels)) else list(columns)
+        message.values, message.words = [], []
+        message.missing = [
+            (at, self._rows - self._counts[at]) for at in columns if self._counts[at] < self._rows
+        ]
+        for at in columns:
+            channel = self._channels[at]
+            if channel.kind != "word":
+                message.values += self._values[at]
+            elif self._counts[at]:
+                message.words.append(
+                    [self._words.get(channel.name, {}).get(word, 0) for word in channel.words]
+                )
+        return message
+
+
+def _outline(report: Report) -> wire.SummaryMessage:
+    """All of the message but the channels' statistics."""
+    summary, origin, places = report.summary, report.origin, _places(report.catalog)
+    modes, quality = summary.modes, summary.quality
+    digits = None if summary.end - summary.start >= 10 else 3
+    losses = quality.rejected, quality.missing_frames, round(quality.silent_s)
+    return wire.SummaryMessage(
+        version=1,
+        gateway=origin.gateway,
+        epoch=origin.epoch,
+        last=report.last,
+        first=None if report.first == report.last else report.first,
+        catalog=report.catalog.id,
+        start=round(summary.start, digits),
+        seconds=round(round(summary.end, digits) - round(summary.start, digits), digits),
+        rows=summary.rows,
+        flags=wire.LEARNING * modes.learning | wire.UNTRUSTED_CLOCK * (not origin.trusted_clock),
+        losses=losses if any(losses) else None,
+        uses=[_use(use, places, digits) for use in modes.uses],
+        current=modes.current,
+        changes=modes.changes,
+        events=[
+            _event(at, event, places) for at, event in enumerate(summary.events) if event.rows or event.active
+        ],
+        selection=_selection(summary.selection, places) if summary.selection else None,
+        stuck=[places[name] for name in summary.stuck],
+    )
+
+
+def _trait(trait: Trait, places: dict[str, int]) -> tuple[int, wire.Number, wire.Number, wire.Number]:
+    return places[trait.channel], _short(trait.typical), _short(trait.low), _short(trait.high)
+
+
+def _selection(selection: Selection, places: dict[str, int]) -> wire.SelectionRow:
+    return wire.SelectionRow(
+        [places[name] for name in selection.channels],
+        round(1000 * selection.error),
+        round(1000 * selection.hardest_error),
+        *(name if selection.label else int(name) for name in selection.hardest_pair),
+    )
+
+
+def _use(use: ModeUse, places: dict[str, int], digits: int | None) -> wire.UseRow:
+    shifts = tuple((places[name], _short(float(f"{shift:.3g}"))) for name, shift in use.shifts.items())
+    return wire.UseRow(
+        use.id, use.rows, round(use.seconds, digits), min(round(10 * use.drift), 2**32), use.entries, shifts
+    )
+
+
+def _event(place: int, event: EventUse, places: dict[str, int]) -> wire.EventRow:
+    row = wire.EventRow(place, event.rows, event.onsets, event.active)
+    if found := event.explanation:
+        row.items = tuple(
+            wire.ItemRow(
+                places[item.channel],
+                item.state,
+                round(100 * item.with_event),
+                round(100 * item.without_event),
+                None if item.limit is None else _short(item.limit),
+                item.before,
+            )
+            for item in found.items
+        )
+        row.all_onsets, row.at_onset = found.onsets, found.at_onset
+        row.together = tuple(
+            round(100 * share) for at, shares in enumerate(found.together) for share in shares[:at]
+        )
+    return row
+
+
+def _shortenings(message: wire.SummaryMessage) -> Iterator[None]:
+    """Yield, and then give up a little more each time: detail first, the smallest modes and events last."""
+    yield
+    message.selection = None
+    for event in message.events:
+        event.together = ()
+    yield
+    for kept in range(4, -1, -1):
+        for event in message.events:
+            event.items = (event.items[:kept] or None) if event.items else event.items
+            event.all_onsets, event.at_onset = (
+                (event.all_onsets, event.at_onset) if event.items else (0, True)
+            )
+        yield
+    for use in message.uses:
+        use.shifts = ()
+    message.stuck = []
+    yield
+    message.uses.sort(key=lambda use: (not use.entries, -use.rows))
+    while message.uses or message.events:
+        (message.uses if len(message.uses) > 1 or not message.events else message.events).pop()
+        yield
+
+
+def _fitting(message: wire.SummaryMessage, readings: _Readings, report: Report, cap: float) -> list[int]:
+    """The channels that fit: the selected ones in order, then the others by turns, with a place kept for them."""
+    places, selection = _places(report.catalog), report.summary.selection
+    ranked = [places[name] for name in selection.channels] if selection else []
+    others = [at for at in places.values() if at not in ranked]
+
+    def fit(wanted: list[int]) -> list[int]:
+        sizes = count(1)
+        return wanted[
+            : next(
+                n for n in sizes if n > len(wanted) or len(_encode(readings.fill(message, wanted[:n]))) > cap
+            )
+            - 1
+        ]
+
+    room = len(fit(ranked + others))
+    fixed = ranked[: max(room - 1, 1)]
+    waiting = ranked[len(fixed) :] + others
+    turn = report.last * max(room - len(fixed) - 1, 1) % max(len(waiting), 1)
+    return fit(fixed + waiting[turn:] + waiting[:turn])
+
+
+def _places(catalog: Catalog) -> dict[str, int]:
+    return {channel.name: at for at, channel in enumerate(catalog.channels)}
+
+
+def _short(value: float) -> wire.Number:
+    return int(value) if value.is_integer() and abs(value) < 2**52 else value

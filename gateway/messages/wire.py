@@ -1,0 +1,136 @@
+"""The messages as they travel: msgpack maps with one-letter keys. These types write them and check them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from edge.batch import MAX_CHANNELS, Kind
+
+VERSION = 1
+Count = Annotated[int, Meta(ge=0)]
+Name = Annotated[str, Meta(max_length=256)]
+Number = int | float
+
+
+class _Row(Struct, array_like=True, omit_defaults=True):
+    """An array, whose last entries are left out when they are the defaults."""
+
+
+class ChannelRow(_Row):
+    name: Name
+    decimals: Annotated[int, Meta(ge=0, le=15)] = 0
+    unit: Name = ""
+    kind: Kind = "level"
+    words: tuple[Name, ...] = ()
+
+
+class ModeRow(_Row):
+    id: Count
+    accepted: bool
+    traits: list[tuple[Count, Number, Number, Number]]  # channel, typical, low, high
+    name: Name = ""
+
+
+class CatalogBody(Struct, omit_defaults=True):
+    node: Name = field(name="n")
+    channels: Annotated[list[ChannelRow], Meta(max_length=MAX_CHANNELS)] = field(name="x")
+    events: list[Name] = field(name="a")
+    modes: list[ModeRow] = field(name="m")
+    label: Name | None = field(name="l", default=None)
+
+
+class UseRow(_Row):
+    id: Count
+    rows: Count
+    seconds: Number
+    drift: Count = 0  # in tenths of a spread
+    entries: Count = 0
+    shifts: tuple[tuple[Count, Number], ...] = ()
+
+
+class ItemRow(_Row):
+    channel: Count
+    state: Name
+    with_event: Count  # percent
+    without_event: Count
+    limit: Number | None = None
+    before: bool = False
+
+
+class EventRow(_Row):
+    event: Count
+    rows: Count
+    onsets: Count
+    active: bool = False
+    items: tuple[ItemRow, ...] | None = None
+    all_onsets: Count = 0
+    at_onset: bool = True
+    together: tuple[Count, ...] = ()  # percent, for the items (1, 0), (2, 0), (2, 1), ...
+
+
+class SelectionRow(_Row):
+    channels: list[Count]
+    error: Count  # per thousand
+    hardest_error: Count
+    first: int | Name
+    second: int | Name
+
+
+class _Message(Struct, tag_field="k", omit_defaults=True, kw_only=True):
+    version: Literal[1] = field(name="v")
+
+
+class CatalogMessage(_Message, tag="c", kw_only=True):
+    """Whole in `body`, or, under a size cap, as slices of the body's JSON text."""
+
+    gateway: Name = field(name="g")
+    catalog: Count = field(name="c")
+    body: CatalogBody | None = field(name="b", default=None)
+    part: tuple[Count, Count, str] | None = field(name="p", default=None)  # number, how many, text
+
+
+class SummaryMessage(_Message, tag="s", kw_only=True):
+    gateway: Name = field(name="g")
+    epoch: Count = field(name="e")
+    last: Count = field(name="q")
+    first: Count | None = field(name="p", default=None)
+    catalog: Count = field(name="c")
+    start: Number = field(name="t")
+    seconds: Number = field(name="d")
+    rows: Count = field(name="r")
+    flags: Count = field(name="z", default=0)
+    losses: tuple[Count, Count, Count] | None = field(
+        name="l", default=None
+    )  # rejected, frames missing, silent seconds
+    uses: list[UseRow] = field(name="m", default=[])
+    current: Count | None = field(name="o", default=None)
+    changes: Count = field(name="h", default=0)
+    events: list[EventRow] = field(name="a", default=[])
+    selection: SelectionRow | None = field(name="f", default=None)
+    stuck: list[Count] = field(name="u", default=[])
+    columns: list[Count] | None = field(name="i", default=None)  # None is all of them
+    values: list[Number] = field(name="x", default=[])
+    missing: list[tuple[Count, Count]] = field(name="y", default=[])
+    words: list[list[Count]] = field(name="w", default=[])
+
+
+LEARNING, UNTRUSTED_CLOCK, CUT_SHORT = 1, 2, 4  # bits of `flags`
+
+
+class AlertMessage(_Message, tag="a", kw_only=True):
+    gateway: Name = field(name="g")
+    epoch: Count = field(name="e")
+    number: Count = field(name="q")
+    node: Name = field(name="n")
+    time: Number = field(name="t")
+    flags: Count = field(name="z", default=0)
+    what: Literal["event", "unknown", "mode"] = field(name="w")
+    name: Name = field(name="x")
+    features: list[Name] = field(name="f", default=[])
+
+
+Single = CatalogMessage | SummaryMessage | AlertMessage
+
+
+class Bundle(_Message, tag="b", kw_only=True):
+    messages: list[Single] = field(name="m")

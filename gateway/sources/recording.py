@@ -1,0 +1,38 @@
+"""Reads a saved table or a captured serial log, a piece at a time."""
+
+import gzip
+import math
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from edge.batch import Batch
+from gateway.decoding.names import clean
+from gateway.decoding.stream import StreamDecoder
+from gateway.errors import GatewayError
+
+_CHUNK_BYTES = 1 << 19
+
+
+def read_recording(path: Path, progress: Callable[[int], None] = lambda size: None) -> Iterator[Batch]:
+    """The file's rows. `progress` is told how many more of the file's bytes have been read."""
+    decoder = StreamDecoder(clean(Path(path.name.removesuffix(".gz")).stem), recorded=True)
+    rows = position = 0
+    try:
+        with path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if path.suffix == ".gz" else raw
+            while True:
+                data = file.read(_CHUNK_BYTES)
+                for batch in decoder.feed(data, math.nan) if data else decoder.close():
+                    rows += len(batch)
+                    yield batch
+                if not data:
+                    break
+                progress(-position + (position := raw.tell()))
+    except (OSError, EOFError, zlib.error) as error:
+        raise GatewayError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    if not rows:
+        raise GatewayError(
+            f"found no readings in {path}. Lampyr reads UTF-8 tables of up to 512 columns, JSON Lines, "
+            "label:value lines and its own binary frames; save a spreadsheet as CSV UTF-8"
+        )

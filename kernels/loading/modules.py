@@ -1,0 +1,118 @@
+"""Finds each kernel module's machine code: in the cache, by building it there, or from the JIT."""
+
+import fcntl
+import functools
+import importlib.util
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+
+from kernels import KernelError
+
+log = logging.getLogger("lampyr.kernels")
+
+_PACKAGE = Path(__file__).parents[1]
+_SHARED = ("__init__", "arrays", "scalars")  # hold no entry point, but any module may use them
+NAMES = tuple(f"kernels.{path.stem}" for path in sorted(_PACKAGE.glob("*.py")) if path.stem not in _SHARED)
+_BUILD_BYTES = 400 << 20  # of memory, for one module
+
+
+def load_all() -> Path | None:
+    """Make every kernel ready now. Returns the folder of native code, or None if the JIT serves."""
+    unbuilt = [name for name in NAMES if not _library(name).exists()]
+    if unbuilt and not _jit_wanted() and _can_build():
+        from concurrent.futures import ThreadPoolExecutor
+
+        spare_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        with ThreadPoolExecutor(
+            max(1, min(len(os.sched_getaffinity(0)), spare_bytes // _BUILD_BYTES))
+        ) as pool:
+            list(pool.map(_build, unbuilt))
+    native = [hasattr(load(name), "__file__") for name in NAMES]
+    return cache_folder() if all(native) else None
+
+
+@functools.cache
+def load(name: str) -> object:
+    """An object with the compiled entry points of the module `name` as attributes."""
+    library = _library(name)
+    if _jit_wanted() or not (library.exists() or _can_build()):
+        from kernels.loading import compiler
+
+        return compiler.jit(name, library.with_suffix(".jit"))
+    if not library.exists():
+        _build(name)
+    spec = importlib.util.spec_from_file_location(library.stem, library)
+    assert spec is not None
+    return importlib.util.module_from_spec(spec)
+
+
+def cache_folder() -> Path:
+    shared_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("LAMPYR_CACHE") or shared_cache / "lampyr")
+
+
+def _jit_wanted() -> bool:
+    return os.environ.get("LAMPYR_JIT") == "1"
+
+
+@functools.cache
+def _library(name: str) -> Path:
+    return cache_folder() / f"{name.removeprefix('kernels.')}_{_fingerprint(name)}.so"
+
+
+def _fingerprint(name: str) -> str:
+    """Changes with anything that the machine code depends on: source, Python, numpy and CPU."""
+    stems = (name.removeprefix("kernels."), *_SHARED, "loading/compiler", "loading/decorators")
+    with open("/proc/cpuinfo") as lines:
+        cpu = next((line for line in lines if re.match("flags|Features", line)), "")
+    platform = f"{sys.implementation.cache_tag} {np.__version__} {cpu} {os.environ.get('NUMBA_BOUNDSCHECK')}"
+    sources = b"".join((_PACKAGE / f"{stem}.py").read_bytes() for stem in stems)
+    return importlib.util.source_hash(sources + platform.encode()).hex()
+
+
+@functools.cache
+def _can_build() -> bool:
+    compilers = [(os.environ.get(key) or sysconfig.get_config_var(key)).split()[0] for key in ("CC", "CXX")]
+    if all(map(shutil.which, compilers)) and Path(sysconfig.get_path("include"), "Python.h").exists():
+        log.warning("Building Lampyr's kernels for this machine. This happens once.")
+        return True
+    log.warning(
+        "No C compiler or no Python headers: using numba's JIT, which needs about 100 MB more memory. "
+        "To avoid that: sudo apt install build-essential python3-dev"
+    )
+    return False
+
+
+def _build(name: str) -> None:
+    """Build in another process, so that this one never holds numba."""
+    library = _library(name)
+    try:
+        library.parent.mkdir(parents=True, exist_ok=True)
+        lock = library.with_name(f"{name}.lock").open("w")
+    except OSError as error:
+        raise KernelError(
+            f"cannot write kernels to {library.parent}: {error.strerror}; set LAMPYR_CACHE to a writable folder"
+        ) from error
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if library.exists():  # another process built it while this one waited
+            return
+        log.warning("  compiling %s", name)
+        build = subprocess.run(
+            [sys.executable, "-m", "kernels.loading.compiler", name, str(library.absolute())],
+            cwd=_PACKAGE.parent,
+            capture_output=True,
+            text=True,
+        )
+    if build.returncode:
+        log.debug("%s", build.stderr)
+        cause = build.stderr.strip().rpartition("\n")[2] or f"exit status {build.returncode}"
+        raise KernelError(f"building {name} failed: {cause}; set LAMPYR_JIT=1 to run without building")

@@ -1,0 +1,213 @@
+"""Finding the gaps between modes, and deciding which mode a row belongs to."""
+
+import math
+
+import numpy as np
+
+from kernels.arrays import F64, I64, Mask
+from kernels.loading import helper, kernel
+
+CERTAINTY, DISTANCE, CUT = range(3)  # columns of what `find_gaps` gives
+# Rows of a profile: the 10%, 90% and 50% quantiles, then spreads about the last.
+LOW, HIGH, CENTRE, BELOW, ABOVE, FAR_BELOW, FAR_ABOVE = range(7)
+UNKNOWN, EMPTY = -1, -2  # the labels of a row that fits no mode, and of one with no readings
+
+_BINS = 64
+_DEPTH = 0.5  # a valley is at most this share of the lower peak beside it
+_SURPRISE = 9.0  # one channel 6 spreads out, four at 4.5, or nine at 4
+
+
+@helper()
+def _present(ordered: F64) -> int:
+    """How many values come before the NaN at the end."""
+    count = len(ordered)
+    while count and ordered[count - 1] != ordered[count - 1]:
+        count -= 1
+    return count
+
+
+@helper()
+def _quantile(ordered: F64, share: float) -> float:
+    return float(ordered[int(share * (len(ordered) - 1) + 0.5)])
+
+
+@helper()
+def _deepest_valley(running: F64, peaks: F64) -> tuple[float, float]:
+    """Over windows of several widths: the surest valley's z-score, and its centre in bins."""
+    surest, centre = 0.0, 0.0
+    for width in (2, 3, 4, 6, 8, 12, 16, 21):
+        windows, highest = _BINS + 1 - width, 0.0
+        for at in range(windows - 1, -1, -1):
+            peaks[at] = highest = max(highest, running[at + width] - running[at])
+        left = 0.0
+        for at in range(width, windows - width):
+            left = max(left, running[at] - running[at - width])
+            peak, count = min(left, peaks[at + width]), running[at + width] - running[at]
+            if count <= _DEPTH * peak:
+                z = math.sqrt(2 * peak + 0.75) - math.sqrt(2 * count + 0.75)  # Anscombe: Poisson to normal
+                if z >= surest:
+                    surest, centre = z, at + width / 2
+    return surest, centre
+
+
+@kernel("void(f8[:,:], i8, out f8[:,:])")
+def find_gaps(ordered: F64, least: int, out: F64) -> None:
+    """For each sorted row, the surest dip in its density that has `least` values on both sides.
+
+    CERTAINTY is the dip's z-score, or 0. DISTANCE is between the heaps beside it, in their own spreads.
+    """
+    running, peaks = np.empty(_BINS + 1), np.empty(_BINS)
+    out[:] = 0
+    for f in range(len(ordered)):
+        x = ordered[f, : _present(ordered[f])]
+        if len(x) < 2 * least:
+            continue
+        low, high = x[min(least // 2, len(x) // 100)], x[-1 - min(least // 2, len(x) // 100)]
+        start, width = low - 0.15 * (high - low), 1.3 * (high - low) / _BINS
+        seen = 0
+        for edge in range(_BINS + 1):
+            while seen < len(x) and x[seen] < start + edge * width:
+                seen += 1
+            running[edge] = seen
+        z, centre = _deepest_valley(running, peaks)
+        cut, split = start + centre * width, 0
+        while split < len(x) and x[split] < cut:
+            split += 1
+        if z == 0 or min(split, len(x) - split) < least:
+            continue
+        first, end = split - least, split + least
+        wide = (high - low) / 6  # a heap ends at the next wide gap; many narrow ones are a sensor's steps
+        while first > 0 and x[first] - x[first - 1] < wide:
+            first -= 1
+        while end < len(x) and x[end] - x[end - 1] < wide:
+            end += 1
+        below, above = x[first:split], x[split:end]
+        spreads = (
+            _quantile(below, 0.9) - _quantile(below, 0.1) + _quantile(above, 0.9) - _quantile(above, 0.1)
+        )
+        out[f, CERTAINTY], out[f, CUT] = z, cut
+        out[f, DISTANCE] = (_quantile(above, 0.5) - _quantile(below, 0.5)) / (spreads / 5.12 + 1e-300)
+
+
+@kernel("void(f8[:,:], out f8[:], out b1[:])")
+def find_steps(ordered: F64, steps: F64, discrete: Mask) -> None:
+    """Each sorted row's resolution, and whether it has nothing but a few common values.
+
+    Where common values hold most of the rows, the gap between those counts: a few averaged or
+    interpolated readings between them do not make the sensor finer.
+    """
+    for f in range(len(ordered)):
+        x = ordered[f, : _present(ordered[f])]
+        finest, coarse, common, covered, most, start = np.inf, np.inf, np.nan, 0, 0, 0
+        for i in range(1, len(x) + 1):
+            if i < len(x) and x[i] == x[start]:
+                continue
+            if i < len(x):
+                finest = min(finest, x[i] - x[start])
+            if i - start >= max(3, 0.02 * len(x)):
+                coarse = min(coarse, x[start] - common) if covered else coarse
+                common, covered, most = x[start], covered + i - start, max(most, i - start)
+            start = i
+        share = (covered - most) / max(len(x) - most, 1)  # apart from the value that the sensor rests at
+        step = coarse if share > 0.5 else finest
+        steps[f], discrete[f] = step if step < np.inf else 0, share > 0.9
+
+
+@kernel("void(out f8[:,:], f8[:,:])")
+def fill_gaps(rows: F64, donors: F64) -> None:
+    """Replace each NaN by the value in the nearest of the donors (columns, m) that has one, or else by 0."""
+    distance = np.empty(donors.shape[1])
+    for row in rows:
+        measured = False
+        for c in range(len(row)):
+            if row[c] == row[c]:
+                continue
+            if not measured:
+                measured, distance[:] = True, 0
+                for f in range(len(row)):
+                    for j in range(len(distance) if row[f] == row[f] else 0):
+                        square = (donors[f, j] - row[f]) ** 2
+                        distance[j] += square if square == square else 1.0
+            shortest, row[c] = np.inf, 0
+            for j in range(len(distance)):
+                if distance[j] < shortest and donors[c, j] == donors[c, j]:
+                    shortest, row[c] = distance[j], donors[c, j]
+
+
+@kernel("void(f8[:,:], out f8[:,:])")
+def describe(ordered: F64, profile: F64) -> None:
+    """The profile of sorted rows, with NaN last. For a normal distribution each spread is its deviation."""
+    for f in range(len(ordered)):
+        count = _present(ordered[f])
+        if count < min(8, ordered.shape[1]) or count == 0:
+            profile[:, f] = np.nan
+            continue
+        x = ordered[f, :count]
+        centre = _quantile(x, 0.5)
+        profile[LOW, f], profile[HIGH, f] = _quantile(x, 0.1), _quantile(x, 0.9)
+        below, above = (centre - profile[LOW, f]) / 1.28, (profile[HIGH, f] - centre) / 1.28
+        even = (below + above) / 4  # a small sample can leave one side far too tight
+        profile[CENTRE, f], profile[BELOW, f], profile[ABOVE, f] = centre, max(below, even), max(above, even)
+        # The tails widen the reach, but only so far: a few glitches must not make everything familiar.
+        for far, near, tail in (
+            (FAR_BELOW, BELOW, centre - _quantile(x, 0.01)),
+            (FAR_ABOVE, ABOVE, _quantile(x, 0.99) - centre),
+        ):
+            profile[far, f] = max(profile[near, f], min(tail / 2.33, 4 * profile[near, f]))
+
+
+@helper(reorder=True)
+def _surprise(row: F64, bounds: F64) -> tuple[float, int]:
+    total, used = 0.0, 0
+    for c in range(len(row)):
+        under, over = (bounds[0, c] - row[c]) * bounds[2, c], (row[c] - bounds[1, c]) * bounds[3, c]
+        excess = under if under > over else over
+        total += excess * excess if excess > 0 else 0.0
+        used += excess == excess
+    return total, used
+
+
+@helper()
+def _likelihood(x: float, profile: F64, c: int) -> float:
+    """Student's t with 5 degrees of freedom, with its own spread on each side."""
+    offset = x - profile[CENTRE, c]
+    z = offset / (profile[ABOVE, c] if offset > 0 else profile[BELOW, c])
+    return float((1 + min(z * z, 1e12) / 5) ** -3 / (profile[ABOVE, c] + profile[BELOW, c]))
+
+
+@helper()
+def _contrast(a: F64, b: F64, c: int) -> float:
+    return float(abs(a[CENTRE, c] - b[CENTRE, c]) / (a[BELOW, c] + a[ABOVE, c] + b[BELOW, c] + b[ABOVE, c]))
+
+
+@helper()
+def _prefers(row: F64, a: F64, b: F64) -> bool:
+    """Whether the row is likelier in mode a than in b, by the columns that best tell the two apart.
+
+    With every column counted, four thermometers that move together would outvote the one clear switch.
+    """
+    clearest, odds = 0.0, 1.0
+    for c in range(len(row)):
+        if row[c] == row[c] and _contrast(a, b, c) > clearest:
+            clearest = _contrast(a, b, c)
+    for c in range(len(row)):
+        if row[c] == row[c] and _contrast(a, b, c) >= clearest / 2:
+            odds = min(max(odds * _likelihood(row[c], a, c) / _likelihood(row[c], b, c), 1e-200), 1e200)
+    return odds > 1
+
+
+@kernel("void(f8[:,:], f8[:,:,:], f8[:,:,:], out i8[:])")
+def assign(rows: F64, profiles: F64, bounds: F64, labels: I64) -> None:
+    """The likeliest of the modes that can reach each row. NaN, in a row or a mode, leaves a column out.
+
+    bounds (modes, 4, columns) holds the low and high ends of the usual, and the inverse spreads past them.
+    """
+    for i in range(len(rows)):
+        row, best = rows[i], EMPTY
+        for mode in range(len(profiles)):
+            surprise, used = _surprise(row, bounds[mode])
+            if used and surprise > _SURPRISE:
+                best = max(best, UNKNOWN)
+            elif used and (best < 0 or _prefers(row, profiles[mode], profiles[best])):
+                best = mode
+        labels[i] = best

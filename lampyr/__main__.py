@@ -1,0 +1,3 @@
+from lampyr.cli import main
+
+main(prog_name="lampyr")

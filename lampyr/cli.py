@@ -1,0 +1,189 @@
+"""The command line. Each command's work is in lampyr.commands, and is imported only when it runs."""
+
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from gateway.errors import GatewayError
+from kernels import KernelError
+
+F = TypeVar("F", bound=Callable[..., Any])
+_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_STATE = click.option(
+    "--state", metavar="DIR", help="Where the gateway keeps its state.  [default: ~/.local/state/lampyr]"
+)
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Whatever the user can put right is shown as a line, not as a traceback."""
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            raise click.ClickException(
+                f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            ) from error
+        except (GatewayError, KernelError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="lampyr")
+def main() -> None:
+    """Which mode is the machine in? What goes with this alarm? Which few signals matter?
+
+    Start with `lampyr demo`.
+    """
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # Lampyr's arrays are small, and idle threads cost memory
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("lampyr").setLevel(logging.INFO)
+
+
+def _analysis_options(window_default: str) -> Callable[[F], F]:
+    options = [
+        click.option(
+            "--window",
+            metavar="60s|ROWS",
+            help=f"One summary for each such stretch.  [default: {window_default}]",
+        ),
+        click.option(
+            "--event",
+            metavar="RULE",
+            multiple=True,
+            help="Explain a flag (alarm), a word (state=FAULT) or a comparison ('temp>80').",
+        ),
+        click.option(
+            "--before", metavar="30s|ROWS", help="Also explain events by what happened this long before them."
+        ),
+        click.option(
+            "--label",
+            metavar="CHANNEL",
+            help="Select features that tell this channel's values apart, not the modes.",
+        ),
+        click.option(
+            "--ignore",
+            metavar="CHANNEL",
+            multiple=True,
+            help="Keep statistics for this channel, and nothing else.",
+        ),
+        click.option(
+            "--learn",
+            metavar="24h|ROWS",
+            help="Take this long to learn what is normal.  [default: 10 windows and 300 rows]",
+        ),
+    ]
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+@main.command()
+def demo() -> None:
+    """Watch a simulated pump through the real gateway."""
+    from lampyr.commands.demo import demo
+
+    demo()
+
+
+@main.command()
+@click.argument("file", type=_INPUT)
+@_analysis_options("the whole file, learned before it is judged")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each node.")
+@click.option("--assign", type=_OUTPUT, metavar="OUT.csv", help="Write each row's mode.")
+@click.option("--html", type=_OUTPUT, metavar="OUT.html", help="Write a page of charts.")
+def analyze(file: Path, as_json: bool, assign: Path | None, html: Path | None, **options: Any) -> None:
+    """Analyse a table or a captured serial log."""
+    from lampyr.commands.analyze import analyze
+
+    analyze(file, options, as_json, assign, html)
+
+
+@main.command()
+@click.argument("config", type=_INPUT, required=False)
+@click.option("--port", metavar="PORT", multiple=True, help="A serial port, or a pyserial URL.")
+@click.option("--baud", type=int, help="The ports' speed.  [default: 115200]")
+@click.option("--to", metavar="URL", multiple=True, help="file:PATH.  [default: the terminal]")
+@_STATE
+@click.option("--name", help="This gateway's name.  [default: from its hardware]")
+@_analysis_options("60s")
+def run(config: Path | None, **options: Any) -> None:
+    """Read serial ports and send summaries, until stopped.
+
+    Each option is also a key in the CONFIG file, which is TOML.
+    """
+    from lampyr.commands.run import run
+
+    run(config, options)
+
+
+@main.command()
+@click.option("--link", required=True, type=_OUTPUT, metavar="PATH", help="Where the simulated port appears.")
+@click.option("--replay", type=_INPUT, help="Send this recording once.  [default: a pump, without end]")
+@click.option(
+    "--format", type=click.Choice(["binary", "json", "csv", "plotter"]), default="binary", show_default=True
+)
+@click.option(
+    "--rate",
+    type=click.FloatRange(0),
+    metavar="HZ",
+    help="Rows a second; 0 is as fast as they are read.  [default: 0 for a replay, else 10]",
+)
+def sim(**options: Any) -> None:
+    """Simulate a board on a pseudo-terminal."""
+    from lampyr.commands.sim import sim
+
+    sim(**options)
+
+
+@main.command()
+@click.argument("file", type=click.File("rb"))
+def decode(file: Any) -> None:
+    """Print msgpack messages as JSON Lines, with names and units restored."""
+    from lampyr.commands.decode import decode
+
+    decode(file)
+
+
+@main.command()
+@click.argument(
+    "action", type=click.Choice(["list", "accept", "name", "freeze", "unfreeze", "reset"]), default="list"
+)
+@click.argument("mode", type=int, required=False)
+@click.argument("name", default="")
+@click.option("--node", help="Which node, if there are several.")
+@_STATE
+def modes(**options: Any) -> None:
+    """List, accept or name modes, or freeze or reset learning. The gateway may be running.
+
+    \b
+    lampyr modes                      list each node's modes
+    lampyr modes accept 3 [NAME]      stop flagging mode 3 as new
+    lampyr modes name 3 cavitating    name it; a new mode stays flagged
+    lampyr modes freeze               no new modes, and no following of drift
+    lampyr modes reset                forget the modes and learn afresh
+    """
+    from lampyr.commands.modes import modes
+
+    modes(**options)
+
+
+@main.command("compile")
+def compile_kernels() -> None:
+    """Build the native kernels now, not on first use."""
+    from kernels.loading import load_all
+
+    folder = load_all()
+    click.echo(f"The kernels are built, in {folder}" if folder else "The kernels are compiled, for the JIT")

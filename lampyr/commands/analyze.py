@@ -1,0 +1,102 @@
+"""`lampyr analyze`."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from edge.analyzer import Analyzer
+from edge.batch import Batch
+from edge.settings import Analysis
+from edge.summary import Summary
+from gateway.config import load_config
+from gateway.errors import GatewayError
+from gateway.messages.documents import summary_document
+from gateway.pipeline import Pipeline
+from gateway.sources.recording import read_recording
+from kernels.arrays import F64, I64
+from kernels.loading import load_all
+from lampyr.reports.assignments import Assignments
+from lampyr.reports.page import Trace, page
+from lampyr.reports.terminal import headline, report
+
+_LONG_FILE_BYTES = 20 << 20
+
+
+def analyze(
+    file: Path, options: dict[str, Any], as_json: bool, assign: Path | None, html: Path | None
+) -> None:
+    """With no window the file is read twice, to learn and then to judge. With one, once, as a gateway would."""
+    analysis = load_config(None, options).analysis
+    analysis = analysis if options["window"] else replace(analysis, window=None)
+    if not file.is_file():
+        raise GatewayError(f"{file} is not a plain file; save it first, or read it with lampyr run")
+    if any(output and output.exists() and output.samefile(file) for output in (assign, html)):
+        raise GatewayError(f"writing to {file} would destroy it; name another file")
+    load_all()
+    traces: dict[str, Trace] = {}
+    totals: dict[str, Summary] = {}
+    with ExitStack() as stack:
+        assignments = stack.enter_context(Assignments(assign)) if assign else None
+
+        def listen(node: str, times: F64, rows: F64, labels: I64) -> None:
+            if assignments:
+                assignments.add(node, times, labels)
+            if html:
+                traces.setdefault(node, Trace()).add(times, rows, labels)
+
+        pipeline = Pipeline(analysis, lambda node: Analyzer(node, analysis, listener=partial(listen, node)))
+        size = file.stat().st_size * (1 if analysis.window else 2)
+        quiet = size < _LONG_FILE_BYTES or not sys.stderr.isatty() or bool(analysis.window and not as_json)
+        bar = stack.enter_context(
+            click.progressbar(length=size, label="Reading", file=sys.stderr, hidden=quiet)
+        )
+        for summary in _summaries(pipeline, lambda: _timed(read_recording(file, bar.update), analysis)):
+            total = totals[summary.node] = (
+                totals[summary.node] + summary if summary.node in totals else summary
+            )
+            if analysis.window and not as_json:
+                click.echo(f"{summary.node} row {total.rows:>9,}  {headline(summary)}")
+    for summary in totals.values():
+        click.echo(json.dumps(summary_document(summary)) if as_json else f"\n{report(summary)}")
+    if html:
+        html.write_text(
+            page(file.name, [(each, traces.get(each.node, Trace())) for each in totals.values()]), "utf-8"
+        )
+
+
+def _summaries(pipeline: Pipeline, read: Callable[[], Iterator[Batch]]) -> Iterator[Summary]:
+    if pipeline.analysis.window is None:
+        for batch in read():
+            if windows := pipeline.windows(batch.node):
+                windows.analyzer.survey(batch)
+        _check(pipeline)
+        for windows in pipeline.nodes.values():
+            windows.analyzer.end_survey()
+    for batch in read():
+        yield from pipeline.add([batch])
+    yield from pipeline.close()
+    _check(pipeline)
+
+
+def _timed(batches: Iterator[Batch], analysis: Analysis) -> Iterator[Batch]:
+    """The batches, unless a setting is in seconds and they have no times."""
+    lengths = {"window": analysis.window, "before": analysis.before, "learn": analysis.learn}
+    wanting = [name for name, length in lengths.items() if length and not length.in_rows]
+    for batch in batches:
+        if wanting and len(batch) and np.isnan(batch.times).all():
+            raise GatewayError(f"the rows have no dates or times, so give --{wanting[0]} as a number of rows")
+        wanting = [] if len(batch) else wanting
+        yield batch
+
+
+def _check(pipeline: Pipeline) -> None:
+    if complaints := pipeline.complaints():
+        raise GatewayError(complaints[0])

@@ -1,0 +1,20 @@
+"""`lampyr run`."""
+
+import signal
+import threading
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gateway.config import load_config
+from gateway.service import serve
+from lampyr.reports.terminal import report
+
+
+def run(path: Path | None, options: dict[str, Any]) -> None:
+    config, stop = load_config(path, options), threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # From another thread, since the handler may interrupt this one while it holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    serve(config, stop, None if config.to else lambda summary: click.echo(report(summary, zone=None) + "\n"))

@@ -1,0 +1,95 @@
+"""One self-contained HTML page about a recording."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from edge.columns import widened
+from edge.sample import Sample
+from edge.summary import Summary
+from kernels.arrays import F64, I64, Mask
+from lampyr.reports import charts, wording
+
+_SIGNALS = 8
+_ROW, _TIME, _MODE, _FIRST_CHANNEL = range(4)
+
+
+class Trace:
+    """A sample of the rows to draw. Rows in no mode are rare and matter, so they have a sample of their own."""
+
+    def __init__(self) -> None:
+        self._usual, self._strange = Sample(4000), Sample(500)
+
+    def add(self, times: F64, rows: F64, labels: I64) -> None:
+        table = np.column_stack([self._usual.seen + np.arange(len(rows)), times, labels, rows])
+        self._usual.add(table)
+        self._strange.add(table[labels < 0])
+
+    def table(self, channels: int, with_strange: bool) -> F64:
+        samples = (self._usual, self._strange) if with_strange else (self._usual,)
+        return np.concatenate([widened(each.rows, _FIRST_CHANNEL + channels) for each in samples])
+
+
+def page(title: str, nodes: Sequence[tuple[Summary, Trace]]) -> str:
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("lampyr.reports", ""),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    drawn = [_Node(summary, trace) for summary, trace in nodes if summary.rows]
+    return templates.get_template("page.html").render(
+        title=title, nodes=drawn, say=wording, colour=charts.colour
+    )
+
+
+class _Node:
+    """One node's charts, for the template."""
+
+    def __init__(self, summary: Summary, trace: Trace) -> None:
+        self.summary = summary
+        self._all, self._fair = (trace.table(len(summary.channels), strange) for strange in (True, False))
+        self._places = self._all[:, _ROW] / max(summary.rows - 1, 1)
+        self._columns = {each.name: at for at, each in enumerate(summary.channels, _FIRST_CHANNEL)}
+
+    def signals(self) -> dict[str, charts.Chart]:
+        """The channels that the findings name come first."""
+        summary, modes = self.summary, self._all[:, _MODE].astype(np.int64)
+        wanted = [
+            *(summary.selection.channels if summary.selection else ()),
+            *(
+                item.channel
+                for event in summary.events
+                if event.explanation
+                for item in event.explanation.items
+            ),
+            *(trait.channel for info in summary.modes.known for trait in info.traits),
+            *(each.name for each in summary.channels if each.kind == "level"),
+        ]
+        names = [name for name in dict.fromkeys(wanted) if name not in summary.statistics.words][:_SIGNALS]
+        return {name: charts.dots(self._places, self._all[:, self._columns[name]], modes) for name in names}
+
+    def times(self) -> list[str]:
+        rows = [self._all[np.abs(self._places - place).argmin()] for place in np.linspace(0, 1, 4)]
+        return [wording.moment(row[_TIME])[:16] or f"row {int(row[_ROW]) + 1:,}" for row in rows]
+
+    @cached_property
+    def groups(self) -> dict[int, tuple[str, Mask]]:
+        """The name and the rows of each group that selection tells apart."""
+        label = self.summary.selection.label if self.summary.selection else None
+        if label is None:
+            known = self.summary.modes.known
+            return {info.id: (wording.mode_name(info), self._fair[:, _MODE] == info.id) for info in known}
+        labels = self._fair[:, self._columns[label]]
+        words = self.summary.channels[self._columns[label] - _FIRST_CHANNEL].words
+        values = np.unique(labels[~np.isnan(labels)]).tolist()
+        return {
+            at: (words[int(each)] if words else f"{each:g}", labels == each) for at, each in enumerate(values)
+        }
+
+    def densities(self, name: str) -> charts.Chart:
+        values = self._fair[:, self._columns[name]]
+        return charts.densities({group: values[rows] for group, (_, rows) in self.groups.items()})

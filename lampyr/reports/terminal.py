@@ -1,0 +1,145 @@
+"""Summaries as text for a terminal."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, tzinfo
+
+import click
+
+from edge.events.rule import UNKNOWN_EVENT
+from edge.model import Model
+from edge.summary import Summary
+from kernels.signals import COUNT, LEAST, MEAN, MOST
+from lampyr.reports import wording
+from lampyr.reports.wording import number, percent
+
+_MAX_CHANNELS = 64
+
+
+def report(summary: Summary, zone: tzinfo | None = UTC) -> str:
+    """All that the summary says. A `zone` of None is this machine's."""
+    head = [
+        f"{_bold(summary.node)}: {wording.extent(summary, zone)}",
+        *(f"  {_loud(each)}" for each in wording.troubles(summary)),
+    ]
+    parts = [head, *(list(part(summary)) for part in (_channels, _modes, _events, _selection))]
+    return "\n\n".join("\n".join(part) for part in parts if part)
+
+
+def headline(summary: Summary) -> str:
+    """The summary in one line."""
+    said = [
+        _loud("NEW ") * (not info.accepted) + f"{wording.mode_name(info)} {percent(use.rows / summary.rows)}"
+        for info, use in summary.modes.described
+    ]
+    for event in summary.events:
+        if event.rows:
+            causes = ", ".join(item.name for item in event.explanation.items[:2]) if event.explanation else ""
+            name = (
+                "UNKNOWN BEHAVIOUR"
+                if event.name == UNKNOWN_EVENT
+                else f"{event.name} x{max(event.onsets, 1)}"
+            )
+            said.append(_loud(name) + (f" with {causes}" if causes else ""))
+    return ("learning: " if summary.modes.learning else "") + ("  ".join(said) or "too few rows so far")
+
+
+def mode_list(node: str, model: Model) -> str:
+    tracker, picker = model.tracker, model.picker
+    units = {each.name: f" {each.unit}".rstrip() for each in model.roster.channels}
+    rows = [
+        [wording.mode_name(mode.info), "" if mode.accepted else "NEW", wording.traits(mode.info, units)]
+        for mode in tracker.modes
+    ]
+    state = "still learning" if tracker.learning else "frozen" if tracker.frozen else "learned"
+    work = f"  Fits: {tracker.fits:,} of modes, {picker.refits:,} of mixtures, {picker.reuses:,} spared by the cache"
+    return "\n".join([f"{_bold(node)}: {state}", *_aligned(rows, "<<<"), work])
+
+
+def _channels(summary: Summary) -> Iterator[str]:
+    statistics, units = summary.statistics, wording.units_of(summary)
+    rows, words = [["", "min", "mean", "max", "std", ""]], []
+    columns = zip(*statistics.moments[[COUNT, LEAST, MEAN, MOST]].tolist(), statistics.deviations.tolist())
+    for channel, (count, *values, deviation) in zip(summary.channels[:_MAX_CHANNELS], columns):
+        missing = f"{summary.rows - int(count):,} missing" if count < summary.rows else ""
+        if channel.kind == "word":
+            common = sorted(statistics.words.get(channel.name, {}).items(), key=lambda each: -each[1])[:5]
+            words.append(
+                f"  {channel.name}: " + ", ".join(f"{word} {percent(n / summary.rows)}" for word, n in common)
+            )
+        else:
+            shown = (
+                [*(number(value, deviation) for value in values), number(deviation)] if count else [""] * 4
+            )
+            notes = [units[channel.name].strip(), "counter" * (channel.kind == "counter"), missing]
+            rows.append([channel.name, *shown, ", ".join(filter(None, notes))])
+    yield from (*_aligned(rows, "<>>>><"), *words)
+    if len(summary.channels) > _MAX_CHANNELS:
+        yield f"  and {len(summary.channels) - _MAX_CHANNELS} more, which the JSON output has"
+
+
+def _modes(summary: Summary) -> Iterator[str]:
+    modes, units = summary.modes, wording.units_of(summary)
+    if not modes.uses and modes.learning:
+        yield f"{_bold('Modes')}: still learning"
+        return
+    now = "none" if modes.current is None else f"mode {modes.current}"
+    title = _bold("Modes") + " (still learning)" * modes.learning
+    yield f"{title}: {wording.counted(modes.changes, 'change')}, ending in {now}"
+    rows, notes = [], []
+    for info, use in modes.described:
+        name, time = wording.mode_name(info), wording.duration(use.seconds) if use.seconds else ""
+        rows.append([name, percent(use.rows / summary.rows), time, wording.traits(info, units)])
+        if not info.accepted:
+            notes.append(
+                _loud(f"  NEW: {name} came after learning. If it is normal: lampyr modes accept {use.id}")
+            )
+        if use.shifts:
+            notes.append(f"  Since it was learned, {name} has drifted: {wording.shifts(use.shifts, units)}")
+    if unassigned := summary.unassigned:
+        rows.append(
+            [
+                "none",
+                percent(unassigned / summary.rows),
+                "",
+                f"{wording.counted(unassigned, 'row')} in no known mode",
+            ]
+        )
+    yield from (*_aligned(rows, "<>><"), *notes)
+
+
+def _events(summary: Summary) -> Iterator[str]:
+    units = wording.units_of(summary)
+    for at, event in enumerate(wording.notable(summary.events)):
+        yield "\n" * bool(at) + f"{_bold(wording.event_name(event))}: {wording.occurrences(event)}"
+        found = event.explanation
+        if found and found.items:
+            rows = [
+                [wording.item(item, units), percent(item.with_event), percent(item.without_event)]
+                for item in found.items
+            ]
+            yield from _aligned([["", wording.basis(found), "otherwise"], *rows], "<>>")
+            yield from (f"  {each}" for each in [wording.together(found)] if each)
+        elif found:
+            yield f"  {wording.nothing_stands_out(found)}"
+
+
+def _selection(summary: Summary) -> Iterator[str]:
+    if selection := summary.selection:
+        yield f"{_bold(wording.selection_title(selection))}: {', '.join(selection.channels)}"
+        yield f"  {wording.selection_quality(selection)}"
+
+
+def _aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return [
+        "".join(f"  {cell:{side}{width}}" for cell, side, width in zip(row, sides, widths) if width).rstrip()
+        for row in rows
+    ]
+
+
+def _bold(text: str) -> str:
+    return click.style(text, bold=True)
+
+
+def _loud(text: str) -> str:
+    return click.style(text, fg="yellow")

@@ -1,0 +1,1 @@
+"""Benchmarks and checks for the people who work on Lampyr. Not installed."""
