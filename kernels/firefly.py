@@ -102,7 +102,7 @@ def _brightness(labels: I32, sums: F32, least: int, work: F32) -> float:
         if size:
             to_others = f32(1 / size)
             to_own = f32(1 / max(size - 1, 1))
-            alone = f32(-1 if size == 1 else 0)  # a lone point scores 0
+            alone = f32(-1e30 if size == 1 else 0)  # marks a lone point, which scores 0
             for j in range(n):
                 inside = labels[j] == label
                 own[j] += row[j] * to_own + alone if inside else f32(0)
@@ -112,7 +112,7 @@ def _brightness(labels: I32, sums: F32, least: int, work: F32) -> float:
     total = f32(0)
     for j in range(n):
         larger = own[j] if own[j] > other[j] else other[j]
-        total += (other[j] - own[j]) / larger if larger > 0 and own[j] > -1 else f32(0)
+        total += (other[j] - own[j]) / larger if larger > 0 and own[j] > -1e20 else f32(0)
     return float(total / n)
 
 

@@ -12,7 +12,8 @@ from kernels.loading import helper, kernel
 from kernels.scalars import byte, i64, unsigned
 
 # Columns of `steps`. STOP is the byte that ends a value, and IN_TABLE allows quotes, padding and empty
-# cells. OPTION is a number's decimal mark, or the order of a stamp's parts as octal digits, lowest first.
+# cells. OPTION is a number's decimal mark plus 256 times the first byte of its thousands separator, or the
+# order of a stamp's parts as octal digits, lowest first.
 TEXT_START, TEXT_END, KIND, COLUMN, STOP, IN_TABLE, OPTION = range(7)
 FINISH, NUMBER, WORD, STAMP, SKIP = range(5)
 YEAR, MONTH, DAY, HOUR, MINUTE, SECOND = range(1, 7)
@@ -102,17 +103,31 @@ def _named_value(data: U8, at: int, stop: int) -> tuple[int, float]:
 
 
 @helper()
-def _number(data: U8, at: int, mark: int, stop: int) -> tuple[int, float]:
+def _past_grouping(data: U8, at: int) -> int:
+    """Skip a thousands separator, which may be several bytes of UTF-8, if exactly three digits follow it."""
+    after = at + 1
+    while byte(data, after) >> 6 == 2:
+        after += 1
+    digits = 0
+    while digits < 4 and _is_digit(byte(data, after + digits)):
+        digits += 1
+    return after if digits == 3 else at
+
+
+@helper()
+def _number(data: U8, at: int, marks: int, stop: int) -> tuple[int, float]:
     """Returns the position after the number, or -1, and its value."""
     negative = byte(data, at) == _MINUS
     at += negative | (byte(data, at) == _PLUS)
-    start, digits, power = at, 0, 0
+    start, digits, power, mark, grouping = at, 0, 0, marks & 255, marks >> 8
     while _is_digit(byte(data, at)):
         if digits < 10**17:
             digits = digits * 10 + byte(data, at) - _ZERO
         else:
             power += 1
         at += 1
+        if grouping and byte(data, at) == grouping:
+            at = _past_grouping(data, at)
     if byte(data, at) == mark and (at > start or _is_digit(byte(data, at + 1))):
         at += 1
         while _is_digit(byte(data, at)):

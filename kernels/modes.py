@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kernels.arrays import F64, I64, Mask
+from kernels.arrays import F64, I64
 from kernels.loading import helper, kernel
 
 CERTAINTY, DISTANCE, CUT = range(3)  # columns of what `find_gaps` gives
@@ -89,9 +89,9 @@ def find_gaps(ordered: F64, least: int, out: F64) -> None:
         out[f, DISTANCE] = (_quantile(above, 0.5) - _quantile(below, 0.5)) / (spreads / 5.12 + 1e-300)
 
 
-@kernel("void(f8[:,:], out f8[:], out b1[:])")
-def find_steps(ordered: F64, steps: F64, discrete: Mask) -> None:
-    """Each sorted row's resolution, and whether it has nothing but a few common values.
+@kernel("void(f8[:,:], out f8[:])")
+def find_steps(ordered: F64, steps: F64) -> None:
+    """Each sorted row's resolution; 0 if it has one value.
 
     Where common values hold most of the rows, the gap between those counts: a few averaged or
     interpolated readings between them do not make the sensor finer.
@@ -110,7 +110,7 @@ def find_steps(ordered: F64, steps: F64, discrete: Mask) -> None:
             start = i
         share = (covered - most) / max(len(x) - most, 1)  # apart from the value that the sensor rests at
         step = coarse if share > 0.5 else finest
-        steps[f], discrete[f] = step if step < np.inf else 0, share > 0.9
+        steps[f] = step if step < np.inf else 0
 
 
 @kernel("void(out f8[:,:], f8[:,:])")

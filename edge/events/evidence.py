@@ -1,21 +1,22 @@
 """What has been seen with one event and without it, and what of that stands out beyond chance."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from edge.columns import widened
 from edge.cores.cooccurrence import PairCounts
-from edge.events.items import CODES
-from edge.summary import Explanation, Item
+from edge.events.items import CODES, Itemiser
+from edge.roles import Roles
+from edge.summary import Explanation
 from kernels import items
 from kernels.arrays import F64, I64, U8, Mask
 from kernels.items import ABSENT, LOW
 
 CAPACITY = 256  # items in one event's matrix
 MAX_ITEMS = 5  # in an explanation
+_CANDIDATES = 32
 _MAX_ROWS = 256  # of one batch that are counted while an event lasts
 LEAST_ONSETS = 5
 _TRIALS_EACH = 12  # however long an episode lasts, since anything slow coincides with it
@@ -73,43 +74,43 @@ class Evidence:
         self.background >>= 1
         self.runs >>= 1
 
-    def explain(
-        self, allowed: Mask, describe: Callable[[int, int, tuple[float, float]], Item]
-    ) -> Explanation:
-        """The onsets show causes; the later rows show effects too, so they speak only if the onsets cannot."""
+    def explain(self, allowed: Mask, itemiser: Itemiser, roles: Roles) -> Explanation:
+        """Onsets show causes. Later rows show effects too, so they speak only if the onsets cannot."""
         onsets = self.onsets.pairs.events if self.onsets.pairs else 0
-        for occasions in (self.onsets, self.during):
+        for occasions in (self.onsets, self.during) if onsets >= LEAST_ONSETS else (self.during,):
             pairs = occasions.pairs
-            if pairs is None or (occasions is self.onsets and onsets < LEAST_ONSETS):
+            slots = self._standing_out(occasions, allowed, onsets)
+            if pairs is None or not len(slots):
                 continue
-            slots = pairs.used()
-            slots = slots[allowed[pairs.keys[slots] // CODES]]
+            slots = np.array(pairs.select(slots, _CANDIDATES))
             columns, codes = np.divmod(pairs.keys[slots], CODES)
             rows = np.maximum(occasions.present[columns], 1)
-            share = np.minimum(pairs.between(slots, slots) / rows, 1)
-            usual, worth, quiet = self._background(codes, columns)
-            trials = np.minimum(rows, onsets) + np.minimum(
-                np.maximum(rows - onsets, 0) * worth, _TRIALS_EACH * onsets
-            )
-            sure = _surprise(share, trials, usual, quiet * worth) > math.log(
-                2 * max(allowed.sum(), 1) / _CHANCE
-            )
-            chosen = np.array(pairs.select(slots[sure & (share - usual >= _LEAST_LEAD)], MAX_ITEMS), int)
-            if len(chosen):
-                places = [slots.tolist().index(slot) for slot in chosen]
-                found = [
-                    describe(columns[at], codes[at], (float(share[at]), float(usual[at]))) for at in places
-                ]
-                together = pairs.between(chosen[:, None], chosen) / np.minimum.outer(
-                    rows[places], rows[places]
-                )
-                return Explanation(
-                    onsets,
-                    occasions is self.onsets,
-                    tuple(found),
-                    tuple(map(tuple, np.minimum(together, 1).tolist())),
-                )
+            together = np.minimum(pairs.between(slots[:, None], slots) / np.minimum.outer(rows, rows), 1)
+            usual = self._background(codes, columns)[0]
+            kept = _telling_first(together.diagonal(), itemiser.sampled(roles.words)[:, columns] == codes)
+            found = [
+                itemiser.item(columns[at], codes[at], roles.channels, together[at, at], usual[at])
+                for at in kept
+            ]
+            shares = tuple(map(tuple, together[np.ix_(kept, kept)].tolist()))
+            return Explanation(onsets, occasions is self.onsets, tuple(found), shares)
         return Explanation(onsets, True)
+
+    def _standing_out(self, occasions: _Occasions, allowed: Mask, onsets: int) -> I64:
+        """The slots of the items that are clearly more common with the event, and beyond chance."""
+        pairs = occasions.pairs
+        if pairs is None:
+            return np.arange(0)
+        slots = pairs.used()
+        slots = slots[allowed[pairs.keys[slots] // CODES]]
+        columns, codes = np.divmod(pairs.keys[slots], CODES)
+        rows = np.maximum(occasions.present[columns], 1)
+        share = np.minimum(pairs.between(slots, slots) / rows, 1)
+        usual, worth, quiet = self._background(codes, columns)
+        later = np.minimum(np.maximum(rows - onsets, 0) * worth, _TRIALS_EACH * onsets)
+        surprise = _surprise(share, np.minimum(rows, onsets) + later, usual, quiet * worth)
+        sure = surprise > math.log(2 * max(allowed.sum(), 1) / _CHANCE)
+        return slots[sure & (share - usual >= _LEAST_LEAD)]
 
     def _background(self, codes: I64, columns: I64) -> tuple[F64, F64, F64]:
         """Each item's share without the event, what one row of it is worth, and how many rows there are.
@@ -121,6 +122,21 @@ class Evidence:
         usual = self.background[codes, columns] / np.maximum(quiet, 1)
         change = np.minimum((self.runs[codes, columns] + 1) / (quiet * usual * (1 - usual) + 1), 1)  # 1 - r
         return usual, change / (2 - change), quiet
+
+
+def _telling_first(shares: F64, holds: Mask) -> list[int]:
+    """The hub, then each time the item that is rarest among the sampled rows that have all those so far.
+
+    At full speed, flow, pressure and current are all high. They must not crowd out a second cause.
+    """
+    kept = [0]
+    while len(kept) < min(MAX_ITEMS, len(shares)):
+        narrower = holds[holds[:, kept[-1]]]
+        holds = narrower if len(narrower) >= 10 else holds
+        lead = shares - holds.mean(axis=0)
+        lead[kept] = -np.inf
+        kept.append(int(lead.argmax()))
+    return kept
 
 
 def _surprise(a: F64, a_trials: F64, b: F64, b_trials: F64) -> F64:

@@ -37,13 +37,20 @@ class Itemiser:
             self.memory = widened(self.memory, rows.shape[1])
             before = np.empty_like(rows)
             signals.look_back(rows, times, is_word, self.look_back, self.memory, before)
-            rows, is_word = np.stack([rows, before], axis=2).reshape(len(rows), -1), is_word.repeat(2)
+            rows = np.stack([rows, before], axis=2).reshape(len(rows), -1)
         if learn:
             self.sample.add(rows)
             if self.sample.seen >= self.recut_at or 0 < self.cuts.shape[1] < rows.shape[1]:
                 self.recut()
+        return self._classify(rows, is_word)
+
+    def sampled(self, is_word: Mask) -> U8:
+        """The codes of a sample of all rows."""
+        return self._classify(widened(self.sample.rows, len(is_word) * self.per_channel), is_word)
+
+    def _classify(self, rows: F64, is_word: Mask) -> U8:
         codes = np.empty(rows.shape, np.uint8)
-        items.classify(rows, widened(self.cuts, rows.shape[1]), is_word, codes)
+        items.classify(rows, widened(self.cuts, rows.shape[1]), is_word.repeat(self.per_channel), codes)
         return codes
 
     def close_window(self, number: int) -> None:
@@ -65,9 +72,7 @@ class Itemiser:
         self.cuts = np.array([np.minimum(low, below), np.maximum(high, above)])
         self.recut_at = 2 * self.sample.seen
 
-    def item(
-        self, column: int, code: int, channels: tuple[Channel, ...], shares: tuple[float, float]
-    ) -> Item:
+    def item(self, column: int, code: int, channels: tuple[Channel, ...], *shares: float) -> Item:
         at, before = divmod(column, self.per_channel)
         channel, limit = channels[at], None
         if code >= FIRST_WORD:
@@ -78,5 +83,10 @@ class Itemiser:
             state = {LOW: "low", HIGH: "high"}[code]
             limit = None if before else float(f"{self.cuts[code - LOW, column]:.7g}")
         return Item(
-            channel.name, state, *shares, limit if limit is None or abs(limit) > 1e-300 else 0.0, bool(before)
+            channel.name,
+            state,
+            float(shares[0]),
+            float(shares[1]),
+            limit if limit is None or abs(limit) > 1e-300 else 0.0,
+            bool(before),
         )

@@ -1,17 +1,15 @@
 """Follows all of a node's events through its rows."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
-from edge.batch import Channel
 from edge.events.evidence import Evidence
 from edge.events.items import Itemiser
 from edge.events.rule import UNKNOWN_EVENT
 from edge.latch import Latch
 from edge.roles import Roles
-from edge.summary import EventUse, Item
+from edge.summary import EventUse
 from kernels.arrays import F64, Mask
 
 _CALM_ROWS = 10  # a level that hovers at its threshold is one alarm until it has stayed clear this long
@@ -56,12 +54,9 @@ class EventWatcher:
             event = self._event(name)
             use = replace(event.use, active=unknown_now if own is None else event.latch.on)
             if use.rows:
-                allowed = (roles.explaining & (np.arange(len(roles.channels)) != own)).repeat(
-                    self.itemiser.per_channel
-                )
-                use = replace(
-                    use, explanation=event.evidence.explain(allowed, partial(self._item, roles.channels))
-                )
+                others = roles.explaining & (np.arange(len(roles.channels)) != own)
+                found = event.evidence.explain(others.repeat(self.itemiser.per_channel), self.itemiser, roles)
+                use = replace(use, explanation=found)
             uses.append(use)
         return tuple(uses)
 
@@ -74,8 +69,3 @@ class EventWatcher:
 
     def _event(self, name: str) -> _Event:
         return self.events.get(name) or self.events.setdefault(name, _Event(EventUse(name)))
-
-    def _item(
-        self, channels: tuple[Channel, ...], column: int, code: int, shares: tuple[float, float]
-    ) -> Item:
-        return self.itemiser.item(column, code, channels, shares)

@@ -46,11 +46,10 @@ def discover(rows: F64, grain: F64, known: F64, seed: int) -> list[I64]:
     Differences within a column's `grain` make no modes.
     """
     generator = np.random.default_rng(seed)
-    points, centres, present, discrete = _scaled(rows, grain, known, generator)
+    points, centres, present = _scaled(rows, grain, known, generator)
     if points.shape[1] == 0:
         return [np.arange(len(rows))]
     blurred = points + (generator.random(points.shape) - 0.5) * _BLUR
-    fine = present & ~discrete
     anchors = np.zeros(len(rows), bool)
     anchors[[np.nansum((points - centre) ** 2, axis=1).argmin() for centre in centres]] = True
     least = max(MIN_ROWS, math.ceil(MIN_SHARE * len(rows)))
@@ -61,7 +60,7 @@ def discover(rows: F64, grain: F64, known: F64, seed: int) -> list[I64]:
         columns = present[members].sum(axis=0) >= len(members) / 2  # filled-in values must not make modes
         if len(members) >= 2 * least and columns.any():
             own = members if columns.all() else np.ix_(members, columns)
-            sharp, soft, measured = points[own], blurred[own], fine[own]
+            sharp, soft, measured = points[own], blurred[own], present[own]
             bar = _Bar(sharp.shape[1], least, finer=len(members) < len(rows))
             parts = (
                 _split_on_a_channel(soft, measured, bar)
@@ -73,10 +72,8 @@ def discover(rows: F64, grain: F64, known: F64, seed: int) -> list[I64]:
     return sorted(found, key=len, reverse=True)
 
 
-def _scaled(
-    rows: F64, grain: F64, centres: F64, generator: np.random.Generator
-) -> tuple[F64, F64, Mask, Mask]:
-    """The rows and centres on a common scale, which values were not filled in, and the discrete columns."""
+def _scaled(rows: F64, grain: F64, centres: F64, generator: np.random.Generator) -> tuple[F64, F64, Mask]:
+    """The rows and centres on a common scale, and which values were not filled in."""
     ordered = sorted_columns(rows)
     present = (ordered == ordered).sum(axis=1)
     low, high = (
@@ -84,8 +81,8 @@ def _scaled(
         for share in (0.01, 0.99)
     )
     useful = (high > low) & (present >= len(rows) / 4)
-    steps, discrete = np.empty(useful.sum()), np.empty(useful.sum(), bool)
-    modes.find_steps(ordered[useful], steps, discrete)
+    steps = np.empty(useful.sum())
+    modes.find_steps(ordered[useful], steps)
     low, span = low[useful], (high - low)[useful]
     # Far values are pulled in, so that a glitch sets no scale. The median deviation will not do: it is
     # zero for a channel that rests at one value most of the time.
@@ -99,7 +96,7 @@ def _scaled(
     points += (generator.random(points.shape) - 0.5) * np.maximum(
         np.maximum(steps, grain[useful]) / span / scale, 0.02
     )
-    return points, (centres[:, useful] - low) / span / scale, ~np.isnan(rows[:, useful]), discrete
+    return points, (centres[:, useful] - low) / span / scale, ~np.isnan(rows[:, useful])
 
 
 def _gaps(points: F64, least: int) -> F64:

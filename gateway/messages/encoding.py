@@ -214,6 +214,8 @@ def _shortenings(message: wire.SummaryMessage) -> Iterator[None]:
     while message.uses or message.events:
         (message.uses if len(message.uses) > 1 or not message.events else message.events).pop()
         yield
+    message.changes, message.losses = 0, None
+    yield
 
 
 def _fitting(message: wire.SummaryMessage, readings: _Readings, report: Report, cap: float) -> list[int]:

@@ -28,7 +28,7 @@ def json_shape(line: bytes) -> Shape | None:
         return b"%d " % (len(values) - 1)
 
     try:
-        paths = dict(_paths(json.loads(_TOKEN.sub(numbered, line).decode(errors="replace")), ()))
+        paths = dict(_paths(json.loads(_TOKEN.sub(numbered, line).decode()), ()))
     except (ValueError, RecursionError):
         return None
     if len(paths) != len(values):  # a key came twice

@@ -1,15 +1,15 @@
-"""Finds the separator, the header and the kind of each column in lines of a table."""
+"""Finds the separator, the header and the first row in lines of a table."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
-from edge.batch import MAX_WORDS
 from gateway.decoding.names import clean, distinct
-from gateway.decoding.text import stamps
-from gateway.decoding.text.shape import Field, Shape, is_missing, is_number
+from gateway.decoding.text.columns import find_columns, fits, is_numeric
+from gateway.decoding.text.shape import Field, Shape
 from kernels import lines
 
 _SEPARATORS = (b"\t", b";", b"|", b",", b" ")  # the later ones are the likelier to occur inside a cell
@@ -39,26 +39,31 @@ def find_table(text: Sequence[bytes], least_rows: int) -> Table | None:
 
 def _read(text: Sequence[bytes], separator: bytes, least_rows: int) -> Table | None:
     rows = [_cells(line, separator) for line in text]
-    widths = Counter(len(row) for row in rows if any(map(_is_numeric, row)))
+    widths = Counter(len(row) for row in rows if any(map(is_numeric, row)))
     if not widths:
         return None
     width = max(widths, key=lambda width: (widths[width], width))
-    candidates = [at for at, row in enumerate(rows) if len(row) == width and any(map(_is_numeric, row))]
+    candidates = [at for at, row in enumerate(rows) if len(row) == width and any(map(is_numeric, row))]
     columns = list(zip(*(rows[at] for at in candidates)))
-    fields = _dated_once([_field(column) for column in columns])
-    fitting = [at for at in candidates if all(map(_fits, fields, rows[at]))]
+    fields, units = find_columns(columns, separator)
+    fitting = [at for at in candidates if all(map(fits, fields, rows[at]))]
     if len(fitting) < least_rows or 2 * len(fitting) <= sum(map(any, rows[fitting[0] :])):
         return None
-    headings = _headings(rows[: fitting[0]], fields)
+    numbered = width > 1 and _counts_rows([rows[at][0] for at in fitting])
+    first = fitting[0]
+    while first and _is_damaged_row(rows[first - 1]):
+        first -= 1
+    above = [_cells(line.lstrip(b"# "), separator) for line in text[:first]]
+    headings = _headings(above, fields, numbered)
     numeric = sum(each.kind in (lines.NUMBER, lines.STAMP) and each.proven for each in fields)
     if not any(each.kind == lines.NUMBER and each.proven for each in fields) or (
         not headings and 2 * numeric < width
     ):
         return None  # prose with a number in it
-    fields = _named(fields, [rows[at] for at in headings])
-    before = separator.strip(b" ")
-    fields = [replace(each, before=before if at else b"") for at, each in enumerate(fields)]
-    return Table(Shape(tuple(fields), b"", separator), fitting[0], headings)
+    fields = _named(fields, [above[at] for at in headings], numbered)
+    leads = [b"", *(unit + separator.strip(b" ") for unit in units)]
+    fields = [replace(each, before=before) for each, before in zip(fields, leads)]
+    return Table(Shape(tuple(fields), units[-1], separator), first, headings)
 
 
 def _cells(line: bytes, separator: bytes) -> Row:
@@ -71,43 +76,18 @@ def _cells(line: bytes, separator: bytes) -> Row:
     return [cell.encode("latin-1").strip() for cell in cells]
 
 
-def _is_numeric(cell: bytes) -> bool:
-    return bool(is_number(cell.replace(b",", b".")))
+def _counts_rows(column: Row) -> bool:
+    return all(cell.isdigit() and len(cell) < 19 for cell in column) and all(
+        int(a) < int(b) for a, b in pairwise(column)
+    )
 
 
-def _field(column: Sequence[bytes]) -> Field:
-    cells = [cell for cell in column if not is_missing(cell)]
-    if 2 * sum(map(_is_numeric, cells)) >= len(cells):
-        mark = b"," if any(b"," in cell and _is_numeric(cell) for cell in cells) else b"."
-        return Field(b"", lines.NUMBER, option=mark[0], proven=bool(cells))
-    if 2 * sum(bool(stamps.is_stamp(cell)) for cell in cells) > len(cells):
-        return Field(b"", lines.STAMP, option=stamps.order_of(cells))
-    serial_numbers = len(set(cells)) > MAX_WORDS
-    return Field(b"", lines.SKIP if serial_numbers else lines.WORD)
-
-
-def _dated_once(fields: list[Field]) -> list[Field]:
-    """Keep the first stamp, and a time of day that follows a date. Settle the empty columns' decimal mark."""
-    dates = [at for at, each in enumerate(fields) if each.kind == lines.STAMP]
-    kept = dates[:2] if len({stamps.has_date(fields[at].option) for at in dates[:2]}) == 2 else dates[:1]
-    return [
-        replace(each, kind=lines.SKIP) if at in dates and at not in kept else each
-        for at, each in enumerate(fields)
-    ]
-
-
-def _fits(field: Field, cell: bytes) -> bool:
-    if field.kind == lines.STAMP:
-        return not cell or bool(stamps.is_stamp(cell))
-    return field.kind != lines.NUMBER or _is_numeric(cell) or bool(is_missing(cell))
-
-
-def _headings(above: list[Row], fields: list[Field]) -> range:
+def _headings(above: list[Row], fields: list[Field], numbered: bool) -> range:
     """The line of names just above the data, or the two lines of names and units."""
     filled = sum(each.proven for each in fields)
 
     def heads(row: Row) -> bool:
-        return filled - 1 <= len(row) <= len(fields) + 1 and 2 * sum(map(bool, row)) >= filled
+        return filled - numbered <= len(row) <= len(fields) + 1 and 2 * sum(map(bool, row)) >= filled
 
     last = next((at for at in reversed(range(len(above))) if any(above[at])), None)
     if last is None:
@@ -121,25 +101,25 @@ def _headings(above: list[Row], fields: list[Field]) -> range:
         and short_cells
     ):
         return range(last - 1, last + 1)
-    return range(last, last + 1) if heads(above[last]) and not _is_cut_row(above[last]) else range(0)
+    return range(last, last + 1) if heads(above[last]) else range(0)
 
 
-def _is_cut_row(row: Row) -> bool:
-    return 2 * sum(map(_is_numeric, row)) >= len(row)
+def _is_damaged_row(row: Row) -> bool:
+    return 2 * sum(map(is_numeric, row)) >= max(len(row), 1)
 
 
-def _named(fields: list[Field], headings: list[Row]) -> list[Field]:
+def _named(fields: list[Field], headings: list[Row], numbered: bool) -> list[Field]:
     names, units = ([clean(cell) for cell in row] for row in [*headings, [], []][:2])
-    if names:
-        names[0] = names[0].lstrip("# ")
-    if len(names) == len(fields) - 1 and names and fields[-1].proven:  # each row starts with its own number
+    if (
+        len(names) == len(fields) - 1 and numbered and fields[-1].proven
+    ):  # R leaves row numbers out of the header
         names.insert(0, "")
     names += [""] * (len(fields) - len(names))
     units += [""] * (len(fields) - len(units))
     named = []
     for at, (field, given, name, unit) in enumerate(zip(fields, names, distinct(names), units)):
-        unwanted = not given and (not field.proven or (at == 0 and any(names) and field.kind != lines.STAMP))
+        unwanted = not given and (not field.proven or (at == 0 and any(names) and numbered))
         bracketed = _UNIT.search(name)
-        unit = unit.strip("[]()") or (bracketed[1] if bracketed else "")
+        unit = unit.strip("[]()") or (bracketed[1] if bracketed else field.unit)
         named.append(replace(field, kind=lines.SKIP if unwanted else field.kind, name=name, unit=unit))
     return named

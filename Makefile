@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.base
+	$(BIN)/lampyr demo
+
+test: .venv/.test
+	$(BIN)/lampyr compile
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/lampyr compile
+	$(BIN)/python -m tools.bench $(ARGS)
+
+.venv/.base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.%: .venv/.base
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

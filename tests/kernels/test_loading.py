@@ -1,0 +1,56 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from kernels import firefly
+
+ASSIGN = """
+import sys, numpy as np
+from kernels import items
+codes = np.empty((1, 1), np.uint8)
+items.classify(np.array([[9.0]]), np.array([[1.0], [5.0]]), np.array([False]), codes)
+print(codes[0, 0] == items.HIGH, "numba" in sys.modules)
+"""
+
+
+def run_kernel(monkeypatch, cache, **environment):
+    for name, value in {"LAMPYR_CACHE": str(cache), **environment}.items():
+        monkeypatch.setenv(name, value)
+    return subprocess.run([sys.executable, "-c", ASSIGN], capture_output=True, text=True)
+
+
+@pytest.mark.native
+def test_first_use_builds_with_a_message_and_never_imports_numba(monkeypatch, tmp_path):
+    first, second = run_kernel(monkeypatch, tmp_path), run_kernel(monkeypatch, tmp_path)
+    assert first.stdout == second.stdout == "True False\n"
+    assert "Building" in first.stderr
+    assert second.stderr == ""
+
+
+def test_with_no_compiler_the_jit_serves_and_says_so(monkeypatch, tmp_path):
+    result = run_kernel(monkeypatch, tmp_path, CC="no-such-compiler")
+    assert result.stdout == "True True\n"
+    assert "No C compiler" in result.stderr
+
+
+@pytest.mark.native
+def test_a_cache_that_cannot_be_written_is_named(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    assert "set LAMPYR_CACHE" in run_kernel(monkeypatch, tmp_path / "file" / "cache").stderr
+
+
+@pytest.mark.parametrize(
+    "points", [np.zeros((4, 2), np.float32), np.zeros((4, 4))[:, ::2], np.zeros(4), [[0.0, 0.0]] * 4]
+)
+def test_an_array_that_native_code_would_misread_is_refused(points):
+    with pytest.raises(TypeError, match="argument 1 of assign"):
+        firefly.assign(points, np.zeros((1, 2)), np.empty(4, np.int64))
+
+
+def test_inputs_may_be_read_only_and_outputs_may_not():
+    points = np.frombuffer(bytes(16)).reshape(1, 2)
+    firefly.assign(points, points, np.empty(1, np.int64))
+    with pytest.raises(TypeError, match="writable"):
+        firefly.assign(points, points, np.frombuffer(bytes(8), np.int64))

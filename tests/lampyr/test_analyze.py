@@ -1,0 +1,139 @@
+import gzip
+import json
+from html.parser import HTMLParser
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from firmware_sim.scenarios import pump
+from lampyr.commands.sim import pump_rows
+from tools import panels
+
+
+@pytest.fixture
+def log(tmp_path):
+    (tmp_path / "pump.csv").write_bytes(b"".join(islice(pump_rows("csv"), 6000)))
+    return tmp_path / "pump.csv"
+
+
+@pytest.mark.parametrize("format", ["binary", "json", "csv", "plotter"])
+def test_a_captured_log_gives_the_true_modes_and_cause(lampyr, tmp_path, format):
+    (tmp_path / "pump.log.gz").write_bytes(gzip.compress(b"".join(islice(pump_rows(format), 6000))))
+    result = lampyr(
+        "analyze", tmp_path / "pump.log.gz", "--event=alarm", "--json", "--assign", tmp_path / "modes.csv"
+    )
+    found, truth = json.loads(result.stdout), [reading.mode for reading in islice(pump(), 6000)]
+    assert (found["node"], found["rows"], found["rejected"], len(found["modes"])) == ("pump", 6000, 0, 4)
+    assert set(found["events"]["alarm"]["features"][:2]) == {"inlet:low", "speed:high"}
+    assert adjusted_rand_score(truth, pd.read_csv(tmp_path / "modes.csv")["mode"]) > 0.999
+
+
+def test_with_a_window_the_file_is_replayed_and_the_late_fault_is_new(lampyr, log):
+    shown = lampyr("analyze", log, "--window=250").stdout
+    assert "4,750  UNKNOWN BEHAVIOUR with vibration:high" in shown
+    assert "NEW: mode 3" in shown
+
+
+def test_the_page_stands_alone_and_keeps_names_as_text(lampyr, log, tmp_path):
+    log.write_text(log.read_text().replace("vibration", "<script>x</script>").replace("inlet", "<img src=x>"))
+    assert lampyr("analyze", log, "--event=alarm", "--html", tmp_path / "page.html").exit_code == 0
+    tags, parser, page = [], HTMLParser(), (tmp_path / "page.html").read_text()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes).get("class")))
+    parser.feed(page)
+    assert not {tag for tag, _ in tags} & {"script", "img", "link"}
+    assert "&lt;img src=x&gt; low" in page
+    assert [tags.count(each) for each in (("svg", "dots"), ("svg", "density"), ("table", "map"))] == [7, 5, 1]
+
+
+def test_a_spreadsheet_does_not_run_a_nodes_name(lampyr, log, tmp_path):
+    lampyr("analyze", log.rename(tmp_path / "=1+1.csv"), "--assign", tmp_path / "modes.csv")
+    assert (tmp_path / "modes.csv").read_text().splitlines()[1].startswith("'=1+1,1,,")
+
+
+@pytest.mark.parametrize(
+    ("option", "said"),
+    [
+        ("--event=alrm", "did you mean 'alarm'?"),
+        ("--ignore=zzz", "there are speed, flow"),
+        ("--event=speed=FAST", "holds numbers"),
+        ("--label=flow", "more than 64 values"),
+        ("--window=60s", "no dates or times"),
+        ("--window=0", "is not a length"),
+        ("--html=/no/such/folder/page.html", "No such file"),
+    ],
+)
+def test_a_mistake_is_one_line_with_its_remedy(lampyr, log, option, said):
+    result = lampyr("analyze", log, option)
+    assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
+    assert said in result.stderr
+
+
+def test_the_input_is_never_overwritten(lampyr, log):
+    assert "would destroy it" in lampyr("analyze", log, "--assign", log).stderr
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"a,b\n", b"Dear reader,\nthere is nothing here.\n", "a,b\n1,2\n".encode("utf-16")]
+)
+def test_a_file_with_no_readings_says_so(lampyr, tmp_path, content):
+    (tmp_path / "file").write_bytes(content)
+    assert "found no readings" in lampyr("analyze", tmp_path / "file").stderr
+
+
+@pytest.mark.parametrize(
+    "content", ["7", "a,b\n1,\n", "a\n" + "1e300\n-1e300\n" * 99, '{"state":"ON"}\n' * 99]
+)
+def test_tiny_and_odd_tables_have_every_report(lampyr, tmp_path, content):
+    (tmp_path / "file").write_text(content)
+    assert lampyr("analyze", tmp_path / "file", "--html", tmp_path / "page.html").exit_code == 0
+    assert (
+        json.loads(lampyr("analyze", tmp_path / "file", "--json").stdout, parse_constant=pytest.fail)["rows"]
+        > 0
+    )
+
+
+def test_the_failures_of_ai4i_are_explained_by_their_documented_rules(lampyr, data):
+    events = [f"--event={name}" for name in ("HDF", "OSF", "TWF", "RNF")]
+    found = json.loads(
+        lampyr(
+            "analyze", data / "ai4i2020/ai4i2020.csv", "--ignore=Machine failure", "--json", *events
+        ).stdout
+    )
+    named = {name: set(event["features"][:2]) for name, event in found["events"].items()}
+    assert named["HDF"] == {"Rotational speed [rpm]:low", "Air temperature [K]:high"}
+    assert named["OSF"] == {"Torque [Nm]:high", "Tool wear [min]:high"}
+    assert (named["TWF"], named["RNF"], found["events"]["HDF"]["count"]) == (
+        {"Tool wear [min]:high"},
+        set(),
+        115,
+    )
+
+
+def test_cmapss_as_it_stands(lampyr, data, tmp_path):
+    found = json.loads(
+        lampyr(
+            "analyze", data / "cmapss/train_FD002.txt", "--json", "--assign", tmp_path / "modes.csv"
+        ).stdout
+    )
+    assert (found["rows"], found["rejected"]) == (17141, 1)
+    assert adjusted_rand_score(panels.cmapss()[1], pd.read_csv(tmp_path / "modes.csv")["mode"]) >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("occupancy-detection/datatraining.txt", {}),
+        ("skab/other/6.csv", {"sep": ";"}),
+        ("gtzan-features/features_30_sec.csv", {}),
+    ],
+)
+def test_statistics_match_pandas(lampyr, data, name, options):
+    found = json.loads(lampyr("analyze", data / name, "--json").stdout)["channels"]
+    for column, values in pd.read_csv(data / name, **options).select_dtypes("number").items():
+        expected = len(values), values.min(), values.max(), values.mean(), np.std(values)
+        assert [found[column][key] for key in ("count", "min", "max", "mean", "std")] == pytest.approx(
+            expected, rel=1e-11
+        )

@@ -1,0 +1,34 @@
+import re
+from pathlib import Path
+
+from gateway.config import Config, load_config
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+
+
+def test_the_python_example_runs():
+    (example,) = blocks("analysis.md", "python")
+    exec(example, {})
+
+
+def test_the_sample_configuration_loads_and_shows_every_key(tmp_path):
+    sample = re.sub(r"^# (?=\w+ =)", "", blocks("configuration.md", "toml")[0], flags=re.M)
+    (tmp_path / "sample.toml").write_text(sample)
+    assert len(load_config(tmp_path / "sample.toml", {}).analysis.events) == 2
+    assert [
+        key for key in Config.__struct_fields__ if not re.search(rf"^({key} =|\[\[{key}]])", sample, re.M)
+    ] == []
+
+
+def test_the_code_and_tests_that_the_methods_page_names_exist():
+    source = "".join(
+        path.read_text() for top in ("edge", "kernels", "tests") for path in (ROOT / top).rglob("*.py")
+    )
+    rows = [line for line in (ROOT / "docs/methods.md").read_text().splitlines() if line.startswith("|")]
+    names = re.findall(r"`(\w+)`", "".join(rows))
+    assert len(names) > 25
+    assert [name for name in names if f"def {name}(" not in source] == []
