@@ -1,18 +1,22 @@
 """Runs the three analyses over one node's rows, and sums them up."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from edge.batch import Batch, Quality
 from edge.columns import widened
+from edge.events.rule import UNKNOWN_EVENT
 from edge.habits import Gauge
 from edge.model import Model, Order
 from edge.modes.ledger import describe
+from edge.modes.tracker import FIRST_FIT_ROWS, ModeTracker
 from edge.pace import Pace
 from edge.roles import Roles
 from edge.settings import Analysis
-from edge.summary import Modes, Statistics, Summary
+from edge.summary import Alarm, Modes, Statistics, Summary
 from kernels.arrays import F64, I64
 from kernels.modes import UNKNOWN
 
@@ -38,6 +42,7 @@ class Analyzer:
         self._statistics, self._quality, self._rows = Statistics(), Quality(), 0
         self._need = 3.0  # rows that make an episode
         self._surveyed = False
+        self._alarms: dict[str | int, float] = {}  # when each event began, or each new mode was entered
         self._roles: tuple[object, Roles] | None = None
         self._described: object = None
 
@@ -45,7 +50,7 @@ class Analyzer:
     def roles(self) -> Roles:
         model, habits = self.model, self.model.habits
         habits.table = widened(habits.table, len(model.roster.channels), 0)
-        shown = model.counting(), habits.never_falling, habits.two_state
+        shown = model.counting(), habits.never_falling, habits.two_state, habits.whole
         key = model.roster.channels, np.array(shown).tobytes()
         if self._roles is None or self._roles[0] != key:
             self._roles = key, Roles(model.roster.channels, self._analysis, *shown)
@@ -67,8 +72,12 @@ class Analyzer:
 
     def end_survey(self) -> None:
         model = self.model
-        self._finish_learning()
-        self._surveyed = model.tracker.frozen = True
+        if model.rows >= FIRST_FIT_ROWS:  # with fewer, one mode would be a guess; it is still learning
+            self._finish_learning()
+            model.tracker.frozen = True
+        else:
+            model.tracker = ModeTracker()
+        self._surveyed = True
         if len(model.watcher.itemiser.sample):
             model.watcher.itemiser.recut()
         model.habits.rewind()
@@ -93,6 +102,24 @@ class Analyzer:
         self._waiting, self._waiting_values = [], 0
         self._digest(times, rows)
 
+    def alarms(self, wanted: Callable[[Alarm], bool]) -> list[Alarm]:
+        """What has begun since the last call, explained. `wanted` spares that work on those it turns down."""
+        self.digest()
+        begun, self._alarms, found = self._alarms, {}, []
+        for subject, time in begun.items():
+            what: Any = (
+                "mode" if isinstance(subject, int) else "unknown" if subject == UNKNOWN_EVENT else "event"
+            )
+            if wanted(alarm := Alarm(self.node, time, what, str(subject))):
+                found.append(replace(alarm, features=self._features(subject)))
+        return found
+
+    def note_silence(self, now: float) -> bool:
+        """Count the silence so far, if the node has fallen silent."""
+        silent_s = 0.0 if self._waiting else self.pace.silence(now)
+        self._quality += Quality(silent_s=silent_s)
+        return silent_s > 0
+
     def obey(self, order: Order) -> None:
         self.digest()
         self.model.obey(order)
@@ -107,7 +134,7 @@ class Analyzer:
         uses = model.ledger.close_window(tracker, roles.channels, gauge)
         if learning and (tracker.frozen or self._has_learned()):
             self._finish_learning()
-        tracker.close_window(gauge)
+        self._alarms |= dict.fromkeys(tracker.close_window(gauge), end)
         self._describe()
         summary = Summary(
             self.node,
@@ -133,6 +160,13 @@ class Analyzer:
         self._statistics, self._quality, self._rows = Statistics(), Quality(), 0
         return summary
 
+    def _features(self, subject: str | int) -> tuple[str, ...]:
+        if isinstance(subject, str):
+            return tuple(item.name for item in self.model.watcher.explain(subject, self.roles).items)
+        return tuple(
+            trait.channel for mode in self.model.tracker.modes if mode.id == subject for trait in mode.traits
+        )
+
     def _describe(self) -> None:
         """Only when a mode comes or settles, since each new description costs a catalog."""
         tracker = self.model.tracker
@@ -147,10 +181,12 @@ class Analyzer:
         roles = self.roles
         seconds, silent_s = self.pace.follow(times)
         labels, active, onset = model.tracker.observe(live, model.habits.clean(live), self._gauge, self._need)
-        model.ledger.add(labels, seconds, model.tracker, self._need)
-        model.watcher.observe(
+        entered = model.ledger.add(labels, seconds, model.tracker, self._need)
+        begun = model.watcher.observe(
             rows, self._clock(times), roles, (active, onset, labels == UNKNOWN), not self._surveyed
         )
+        for subject in list[str | int](begun) + entered:
+            self._alarms.setdefault(subject, float(times[-1]))
         if roles.label is not None:
             model.picker.observe(live, rows[:, roles.label], roles.channels[roles.label])
         if model.tracker.learning:

@@ -7,9 +7,21 @@ import numpy as np
 from edge.columns import widened
 from kernels import signals
 from kernels.arrays import F64, Mask
-from kernels.signals import FALLS, LEAP, OTHERS, READINGS, RISES, RUN, STEP, STUCK, TRAVEL
+from kernels.signals import FALLS, FROZE, LAST, LEAP, OTHERS, READINGS, RISES, RUN, SIZE, STEP, STUCK, TRAVEL
 
 _HUGE = 1e100  # beyond any sensor, and small enough to square
+
+
+def resolution(steps: F64, sizes: F64, steady: Mask) -> F64:
+    """The steps, except where one is a switch between settings and not the sensor's last digit.
+
+    A switch is seldom thrown, is large beside the readings, and takes more than one digit: 0 to 1450, not 20 to 20.5.
+    """
+    found = steps.copy()
+    for column in np.flatnonzero(steady & (steps > 0.1 * sizes)):
+        if steps[column] >= 10 or len(f"{steps[column]:.5e}".partition("e")[0].rstrip("0.")) > 1:
+            found[column] /= 100
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +31,8 @@ class Gauge:
     used: Mask
     steps: F64
     leaps: F64
+    travel: F64  # the mean change from one reading to the next
+    steady: Mask  # channels that seldom change
 
     def grain(self, span: F64) -> F64:
         """The smallest difference that means anything, in channels whose readings cover `span`.
@@ -43,16 +57,30 @@ class Habits:
     def rewind(self) -> None:
         """Get ready to watch the same rows again, knowing what the first pass showed."""
         self.table[[RUN, STUCK]] = 0
+        self.table[FROZE] *= self.table[FROZE] >= signals.SATURATING
 
     def clean(self, rows: F64) -> Mask:
         """The rows to learn from: those with no lone glitch."""
         spiked = np.empty(len(rows), bool)
-        usual = np.maximum(self.steps, self.table[TRAVEL] / np.maximum(self.table[READINGS], 1))
+        usual = np.maximum(self.steps, self._travel)
         signals.find_spikes(rows, usual, spiked)
         return ~spiked
 
     def gauge(self, used: Mask) -> Gauge:
-        return Gauge(used & (self.steps > 0), self.steps, self.table[LEAP])
+        moves = self.table[RISES] + self.table[FALLS]
+        steady = moves < 0.05 * self.table[READINGS]
+        sizes = np.maximum(np.abs(self.table[LAST]), self.table[SIZE] / np.maximum(moves, 1))
+        return Gauge(
+            used & (self.steps > 0),
+            resolution(self.steps, sizes, steady),
+            self.table[LEAP],
+            self._travel,
+            steady,
+        )
+
+    @property
+    def _travel(self) -> F64:
+        return np.asarray(self.table[TRAVEL] / np.maximum(self.table[READINGS], 1))
 
     @property
     def steps(self) -> F64:
@@ -63,6 +91,11 @@ class Habits:
     def counting(self) -> Mask:
         """Channels that rise and seldom fall: clocks, totals, and serial and cycle numbers."""
         return (self.table[RISES] >= 5) & (self.table[RISES] >= 10 * self.table[FALLS])  # type: ignore[no-any-return]
+
+    @property
+    def whole(self) -> Mask:
+        """Channels that move in whole numbers."""
+        return np.equal(self.steps % 1, 0)
 
     @property
     def never_falling(self) -> Mask:

@@ -15,6 +15,7 @@ _LEAST_SILENCE_S = 5.0
 class Pace:
     last: float = math.nan  # the latest row's time
     period: float = math.nan  # the usual gap between arrivals
+    reported: float = 0.0  # of the silence since the latest row
 
     @property
     def patience(self) -> float:
@@ -23,7 +24,9 @@ class Pace:
 
     def follow(self, times: F64) -> tuple[F64, float]:
         """The seconds that each row stands for, and the seconds of silence among the rows."""
-        gaps = np.fmax(times - np.concatenate([[self.last], times[:-1]]), 0)
+        gaps = np.fmax(
+            np.abs(times - np.concatenate([[self.last], times[:-1]])), 0
+        )  # a file may run backwards
         self.last = float(times[-1])
         real = np.sort(gaps[gaps > 0])
         if len(real):
@@ -32,4 +35,12 @@ class Pace:
             few = len(real) < 3 and self.period == self.period
             self.period = min(max(typical, self.period * 0.9), self.period * 2) if few else typical
         silent = gaps > self.patience
-        return np.where(silent, self.period, gaps), float(gaps[silent].sum())
+        unreported, self.reported = max(float(gaps[silent].sum()) - self.reported, 0.0), 0.0
+        return np.where(silent, self.period, gaps), unreported
+
+    def silence(self, now: float) -> float:
+        """The seconds of a silence that is still going on, less those already reported."""
+        if not now - self.last - self.reported > 0 or not now - self.last > self.patience:
+            return 0.0
+        earlier, self.reported = self.reported, now - self.last
+        return self.reported - earlier

@@ -25,16 +25,26 @@ def find_channel(channels: tuple[Channel, ...], name: str) -> int | None:
 
 
 class Roles:
-    """Masks over the columns. `counting`, `clocks` and `two_state` are what the values have shown."""
+    """Masks over the columns. `counting`, `clocks`, `two_state` and `whole` are what the values have shown."""
 
     def __init__(
-        self, given: tuple[Channel, ...], analysis: Analysis, counting: Mask, clocks: Mask, two_state: Mask
+        self,
+        given: tuple[Channel, ...],
+        analysis: Analysis,
+        counting: Mask,
+        clocks: Mask,
+        two_state: Mask,
+        whole: Mask,
     ) -> None:
+        # Id is also a motor's current, so the name alone is not enough.
+        bookkeeping = np.array([bool(_BOOKKEEPING.fullmatch(each.name)) for each in given], bool) & (
+            whole | clocks
+        )
         self.channels = tuple(
-            replace(channel, kind="flag" if flag else "counter")
+            replace(channel, kind="counter" if counts else "flag")
             if channel.kind == "level" and (flag or counts)
             else channel
-            for channel, counts, flag in zip(given, counting, two_state)
+            for channel, counts, flag in zip(given, counting | bookkeeping, two_state)
         )
         kinds = np.array([channel.kind for channel in self.channels])
         self.words: Mask = kinds == "word"
@@ -46,7 +56,6 @@ class Roles:
         def among(columns: list[int | None]) -> Mask:
             return np.array([column in columns for column in range(len(given))], bool)
 
-        bookkeeping = np.array([bool(_BOOKKEEPING.fullmatch(channel.name)) for channel in given], bool)
         wanted = ~among([find_channel(given, name) for name in analysis.ignore]) & ~bookkeeping
         # A level that an event compares is still a measurement. A flag or a code that is the event is not.
         answers = among([self.label, *(column for rule, column in self.events if not rule.is_threshold)])

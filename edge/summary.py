@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -174,6 +174,21 @@ class Selection:
     hardest_pair: tuple[str, str]
     hardest_error: float
     label: str | None = None
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """Something that should not wait for the end of the window."""
+
+    node: str
+    time: float
+    what: Literal["event", "unknown", "mode"]  # an onset, unknown behaviour, or a mode that is not accepted
+    name: str  # the event's, or the mode's id
+    features: tuple[str, ...] = ()  # what goes with the event, or the channels that set the mode apart
+
+    @property
+    def subject(self) -> tuple[str, str, str]:
+        return self.node, self.what, self.name
 
 
 @dataclass(frozen=True, eq=False)

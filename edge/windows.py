@@ -11,7 +11,7 @@ from edge.summary import Summary
 
 
 class Windows:
-    """A window opens with its first row, so a silent node makes no summaries."""
+    """A window opens with its first row, so a slow node makes no empty summaries, unless it has fallen silent."""
 
     def __init__(self, analyzer: Analyzer, length: Span | None) -> None:
         self.analyzer = analyzer
@@ -34,8 +34,9 @@ class Windows:
             self.analyzer.add(inside)
             self._rows += count
             if count:
-                self._start = float(inside.times[0]) if math.isnan(self._start) else self._start
-                self._latest = float(np.fmax(self._latest, inside.times[-1]))
+                if math.isnan(self._start) or self._seconds_each == math.inf:
+                    self._start = float(np.fmin.reduce(inside.times, initial=self._start))
+                self._latest = float(np.fmax.reduce(inside.times, initial=self._latest))
             if self._rows == self._rows_each:
                 summaries += self.close()
             elif not whole:
@@ -45,8 +46,15 @@ class Windows:
 
     def tick(self, now: float) -> list[Summary]:
         """End the window if its time is up."""
-        due = self._start + self._seconds_each
-        return self.close(due) if now >= due else []
+        due = (self._start if self._open else self._ended) + self._seconds_each
+        if not now >= due:
+            return []
+        self.analyzer.digest()
+        if self.analyzer.note_silence(due) and not self._open:
+            self._begin(self._ended)
+        elif not self._open:
+            self._ended = due
+        return self.close(due)
 
     def close(self, end: float | None = None) -> list[Summary]:
         """End the open window, if there is one."""

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -35,6 +35,34 @@ class MachineConfig(_Table, frozen=True):
     stale: str | None = None
 
 
+Encoding = Literal["msgpack", "json"]
+DailyBytes = Annotated[int, Meta(ge=1000)]
+MaxBytes = Annotated[int, Meta(ge=128)]
+
+
+class UplinkConfig(_Table, frozen=True):
+    url: str
+    encoding: Encoding | None = None  # these four default to the gateway's
+    interval: str | None = None
+    daily_bytes: DailyBytes | None = None
+    max_bytes: MaxBytes | None = None
+    timeout: str = "30s"
+    username: str | None = None
+    secret_file: str | None = None
+    secret_env: str | None = None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    mqtt_version: Literal["5", "3.1.1"] = "5"
+    client_id: str | None = None
+    topic: str = "lampyr/{gateway}/data"
+    status_topic: str = "lampyr/{gateway}/status"
+    request_topic: str = "lampyr/{gateway}/request"
+    keepalive_s: Annotated[int, Meta(ge=5, le=65535)] | None = None
+    file_mb: Annotated[float, Meta(gt=0)] = 16
+    keep_files: Annotated[int, Meta(ge=1, le=10_000)] = 30
+
+
 class Config(_Table, frozen=True):
     """docs/configuration.md explains each key."""
 
@@ -43,7 +71,12 @@ class Config(_Table, frozen=True):
     port: str | list[str | PortConfig] = []
     baud: Baud = 115200
     machine: list[MachineConfig] = []
-    to: str | list[str] = []
+    to: str | list[str | UplinkConfig] = []
+    encoding: Encoding = "msgpack"
+    interval: str | None = None
+    daily_bytes: DailyBytes | None = None
+    max_bytes: MaxBytes | None = None
+    outbox_mb: Annotated[float, Meta(ge=0.1)] = 64
     window: Length = "60s"
     label: str | None = None
     event: str | list[str] = []

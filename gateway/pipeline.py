@@ -11,7 +11,7 @@ from edge.batch import Batch, Channel
 from edge.machine import Machine
 from edge.roles import find_channel
 from edge.settings import Analysis
-from edge.summary import Summary
+from edge.summary import Alarm, Summary
 from edge.windows import Windows
 
 log = logging.getLogger("lampyr.pipeline")
@@ -54,6 +54,9 @@ class Pipeline:
 
     def close(self, now: float | None = None) -> list[Summary]:
         return [summary for windows in self.nodes.values() for summary in windows.close(now)]
+
+    def alarms(self, wanted: Callable[[Alarm], bool]) -> list[Alarm]:
+        return [alarm for windows in self.nodes.values() for alarm in windows.analyzer.alarms(wanted)]
 
     def complaints(self) -> list[str]:
         """What is wrong with the settings, in view of the channels seen so far."""

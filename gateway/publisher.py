@@ -1,41 +1,72 @@
-"""Numbers and dates each summary, and writes it to the files that the settings name."""
+"""Gives summaries and alarms their ids and dates, and puts them in the outbox."""
 
-from dataclasses import replace
-from pathlib import Path
-from typing import Self
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from edge.summary import Summary
+from edge.summary import Alarm, Summary
 from gateway.clock import Clock
-from gateway.config import Config, listed
-from gateway.errors import GatewayError
-from gateway.identity import gateway_name, new_epoch
+from gateway.identity import new_epoch
 from gateway.messages.catalog import Catalog
-from gateway.messages.encoding import encode_catalog, encode_report
-from gateway.messages.notices import Origin, Report
+from gateway.outbox.entries import Entry
+from gateway.outbox.store import Outbox
+from gateway.state.packing import pack
+
+ALERT_GAP_S = 600.0  # between two alerts about the same thing; the summaries still count every onset
+
+
+@dataclass(eq=False)
+class _Stream:
+    """One node's messages since the gateway started. Its windows are numbered without gaps, so gaps show."""
+
+    epoch: int = field(default_factory=new_epoch)
+    windows: int = 0
+    alerts: int = 0
+    catalog: Catalog | None = None
 
 
 class Publisher:
-    def __init__(self, config: Config, folder: Path, clock: Clock) -> None:
-        self._name, self._clock = gateway_name(config.name), clock
-        if not all(url.startswith("file:") for url in listed(config.to)):
-            raise GatewayError("to: give a file:PATH")
-        self._files = [open(url.removeprefix("file:"), "ab", buffering=0) for url in listed(config.to)]  # noqa: SIM115
-        self._last: dict[str, Report] = {}
+    def __init__(self, gateway: str, outbox: Outbox | None, clock: Clock) -> None:
+        self._gateway, self._outbox, self._clock = gateway, outbox, clock
+        self._streams: dict[str, _Stream] = defaultdict(_Stream)
+        self._alerted: dict[tuple[str, str, str], float] = {}
+        self._dating: tuple[float, bool] | None = None
 
-    def __enter__(self) -> Self:
-        return self
+    def is_news(self, alarm: Alarm) -> bool:
+        now = self._clock.now()
+        self._alerted = {subject: at for subject, at in self._alerted.items() if now - at < ALERT_GAP_S}
+        if alarm.subject in self._alerted:
+            return False
+        self._alerted[alarm.subject] = now
+        return True
 
-    def __exit__(self, *exception: object) -> None:
-        for file in self._files:
-            file.close()
+    def publish(self, summaries: Sequence[Summary], alarms: Sequence[Alarm] = ()) -> None:
+        """Store them in one commit. Call it with nothing too, so that it notices when the clock is set."""
+        if self._outbox is None:
+            return
+        offset, trusted = self._clock.offset(), self._clock.trusted()
+        if self._dating is None or abs(offset - self._dating[0]) > 1 or trusted != self._dating[1]:
+            self._dating = offset, trusted
+            self._outbox.redate(self._clock.boot, offset, trusted)
 
-    def publish(self, summary: Summary) -> Summary:
-        offset, last = self._clock.offset(), self._last.get(summary.node)
-        summary = replace(summary, start=summary.start + offset, end=summary.end + offset)
-        origin = Origin(self._name, last.origin.epoch if last else new_epoch(), self._clock.trusted())
-        number, catalog = last.last + 1 if last else 0, Catalog.of(summary, last.catalog if last else None)
-        report = self._last[summary.node] = Report(origin, number, number, catalog, summary)
-        messages = [] if last and last.catalog is catalog else encode_catalog(self._name, catalog)
-        for file in self._files:
-            file.write(b"".join([*messages, encode_report(report)]))
-        return summary
+        def entry(
+            stream: _Stream, number: int, catalog: Catalog | None, body: object
+        ) -> tuple[Entry, Catalog | None]:
+            identity, date = (
+                (self._gateway, stream.epoch, number, number),
+                (self._clock.boot, offset, trusted),
+            )
+            return Entry(0, *identity, *date, catalog.id if catalog else None, pack(body)), catalog
+
+        entries = []
+        for alarm in alarms:
+            stream = self._streams[alarm.node]
+            entries.append(entry(stream, stream.alerts, None, alarm))
+            stream.alerts += 1
+        for summary in summaries:
+            stream = self._streams[summary.node]
+            stream.catalog = Catalog.of(summary, stream.catalog)
+            entries.append(entry(stream, stream.windows, stream.catalog, stream.catalog.strip(summary)))
+            stream.windows += 1
+        if entries:
+            self._outbox.add(entries)

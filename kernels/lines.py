@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import F64, I32, I64, U8
+from kernels.arrays import F64, I32, I64, U8, Mask
 from kernels.loading import helper, kernel
 from kernels.scalars import byte, i64, unsigned
 
@@ -15,7 +15,7 @@ from kernels.scalars import byte, i64, unsigned
 # cells. OPTION is a number's decimal mark plus 256 times the first byte of its thousands separator, or the
 # order of a stamp's parts as octal digits, lowest first.
 TEXT_START, TEXT_END, KIND, COLUMN, STOP, IN_TABLE, OPTION = range(7)
-FINISH, NUMBER, WORD, STAMP, SKIP = range(5)
+FINISH, WORD, STAMP, SKIP, NUMBER, LENIENT = range(6)  # LENIENT is a number, or text that stands for none
 YEAR, MONTH, DAY, HOUR, MINUTE, SECOND = range(1, 7)
 # Entries of `cursor`. LINES counts the lines that matched. The last four describe a NEW_WORD.
 POSITION, ROWS, SHAPE, LINES, WORD_COLUMN, WORD_HASH, WORD_START, WORD_END = range(8)
@@ -268,7 +268,7 @@ def _match(
         quoted = in_table and byte(data, at) == _QUOTE
         at += quoted
         start, until = at, _QUOTE if quoted else stop
-        if kind != NUMBER:
+        if kind < NUMBER:
             at = _text_end(data, at, until, in_table)
             if at > start and kind == WORD:
                 row[spec[COLUMN]] = _word(data, start, at, spec[COLUMN], words, cursor)
@@ -280,6 +280,8 @@ def _match(
             at, row[unsigned(spec[COLUMN])] = _number(
                 data, _skip_blanks(data, at, stop) if quoted else at, spec[OPTION], until
             )
+            if kind == LENIENT and at < 0:
+                at = _text_end(data, start, until, in_table)
         if at < 0:
             return -1, seconds
         if in_table and (quoted or byte(data, at) != stop or stop == _SPACE):
@@ -294,14 +296,22 @@ def _match(
                 return -1, seconds
 
 
-@kernel("i8(u1[:], i4[:,:], out i4[:,:], u1[:], i8[:,:], out f8[:,:], out f8[:], out i8[:])")
+@kernel("i8(u1[:], i4[:,:], out i4[:,:], u1[:], i8[:,:], out f8[:,:], out f8[:], out i4[:], out i8[:])")
 def scan(
-    data: U8, steps: I32, shapes: I32, text: U8, words: I64, values: F64, times: F64, cursor: I64
+    data: U8,
+    steps: I32,
+    shapes: I32,
+    text: U8,
+    words: I64,
+    values: F64,
+    times: F64,
+    matched: I32,
+    cursor: I64,
 ) -> int:
-    """Read lines into `values` and `times` from the cursor on, until there is a reason to stop; return it.
+    """Read lines from the cursor on into `values`, `times` and `matched`, until there is a reason to stop.
 
-    `data` ends in a line feed. A row of `shapes` holds a shape's first step, and the shape that last came
-    after it, which is tried first. A line that matches but holds nothing gives no row.
+    Returns the reason. `data` ends in a line feed. A row of `shapes` holds a shape's first step, and the
+    shape that last came after it, which is tried first. A line that holds nothing gives no row.
     """
     parts = np.empty(SECOND + 1, np.int64)
     while cursor[POSITION] < len(data):
@@ -329,7 +339,7 @@ def scan(
             shapes[cursor[SHAPE], 1] = shape
             cursor[SHAPE] = shape
             cursor[LINES] += 1
-            times[cursor[ROWS]] = seconds
+            times[cursor[ROWS]], matched[cursor[ROWS]] = seconds, shape
             blank = seconds != seconds and steps[shapes[shape, 0], IN_TABLE] > 0 and len(row) != 1
             for column in range(len(row) if blank else 0):
                 if row[column] == row[column]:
@@ -338,3 +348,51 @@ def scan(
             cursor[ROWS] += not blank and steps[shapes[shape, 0], KIND] != FINISH
         cursor[POSITION] = end + 1
     return DONE
+
+
+@helper()
+def _put(record: F64, values: F64, times: F64, row: int) -> None:
+    for column in range(values.shape[1]):
+        values[row, column] = record[column]
+    times[row] = record[-1]
+
+
+@kernel("i8(out f8[:,:], out f8[:], i4[:], b1[:,:], out f8[:], out b1[:])")
+def fold(values: F64, times: F64, matched: I32, parts: Mask, record: F64, filled: Mask) -> int:
+    """Join lines that each give part of a record, in place. Returns how many rows are complete.
+
+    parts (shapes, columns) marks what each shape gives; one that gives nothing there is a whole row. The
+    open `record`, with its time last, ends when it has all the parts or when one comes again.
+    """
+    count = wanted = 0
+    for column in range(len(filled)):
+        given = False
+        for shape in range(len(parts)):
+            given |= parts[shape, column]
+        wanted += given
+    line = np.empty(len(record))
+    for i in range(len(values)):
+        part, size, held, repeated = parts[matched[i]], 0, 0, False
+        for column in range(len(filled)):
+            line[column] = values[i, column]
+            size, held, repeated = (
+                size + part[column],
+                held + filled[column],
+                repeated | (part[column] & filled[column]),
+            )
+        line[-1] = times[i]
+        if size == 0 or (size == wanted and held == 0):
+            _put(line, values, times, count)
+            count += 1
+            continue
+        if repeated:
+            _put(record, values, times, count)
+            count, held = count + 1, 0
+        for column in range(len(filled)):
+            filled[column] = part[column] or (held > 0 and filled[column])
+            record[column] = line[column] if part[column] or held == 0 else record[column]
+        record[-1] = line[-1]
+        if held + size == wanted and not repeated:
+            _put(record, values, times, count)
+            count, filled[:] = count + 1, False
+    return count

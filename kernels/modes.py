@@ -10,7 +10,7 @@ from kernels.loading import helper, kernel
 CERTAINTY, DISTANCE, CUT = range(3)  # columns of what `find_gaps` gives
 # Rows of a profile: the 10%, 90% and 50% quantiles, then spreads about the last.
 LOW, HIGH, CENTRE, BELOW, ABOVE, FAR_BELOW, FAR_ABOVE = range(7)
-UNKNOWN, EMPTY = -1, -2  # the labels of a row that fits no mode, and of one with no readings
+UNKNOWN, EMPTY = -1, -2  # the labels of a row that fits no mode, and of one with too few readings to tell
 
 _BINS = 64
 _DEPTH = 0.5  # a valley is at most this share of the lower peak beside it
@@ -32,9 +32,9 @@ def _quantile(ordered: F64, share: float) -> float:
 
 
 @helper()
-def _deepest_valley(running: F64, peaks: F64) -> tuple[float, float]:
-    """Over windows of several widths: the surest valley's z-score, and its centre in bins."""
-    surest, centre = 0.0, 0.0
+def _deepest_valley(running: F64, peaks: F64) -> tuple[float, int, int]:
+    """Over windows of several widths: the surest valley's z-score, first bin and end."""
+    surest, first, end = 0.0, 0, 0
     for width in (2, 3, 4, 6, 8, 12, 16, 21):
         windows, highest = _BINS + 1 - width, 0.0
         for at in range(windows - 1, -1, -1):
@@ -46,15 +46,17 @@ def _deepest_valley(running: F64, peaks: F64) -> tuple[float, float]:
             if count <= _DEPTH * peak:
                 z = math.sqrt(2 * peak + 0.75) - math.sqrt(2 * count + 0.75)  # Anscombe: Poisson to normal
                 if z >= surest:
-                    surest, centre = z, at + width / 2
-    return surest, centre
+                    surest, first, end = z, at, at + width
+    return surest, first, end
 
 
-@kernel("void(f8[:,:], i8, out f8[:,:])")
-def find_gaps(ordered: F64, least: int, out: F64) -> None:
+@kernel("void(f8[:,:], f8[:], i8, out f8[:,:])")
+def find_gaps(ordered: F64, travel: F64, least: int, out: F64) -> None:
     """For each sorted row, the surest dip in its density that has `least` values on both sides.
 
     CERTAINTY is the dip's z-score, or 0. DISTANCE is between the heaps beside it, in their own spreads.
+    A heap ends at the next gap that is wide beside `travel`, the usual change from one reading to the next:
+    a sensor flickers across its steps, where a machine dwells on its settings.
     """
     running, peaks = np.empty(_BINS + 1), np.empty(_BINS)
     out[:] = 0
@@ -69,14 +71,15 @@ def find_gaps(ordered: F64, least: int, out: F64) -> None:
             while seen < len(x) and x[seen] < start + edge * width:
                 seen += 1
             running[edge] = seen
-        z, centre = _deepest_valley(running, peaks)
-        cut, split = start + centre * width, 0
-        while split < len(x) and x[split] < cut:
-            split += 1
+        z, left, right = _deepest_valley(running, peaks)
+        split = int(running[left])  # then the widest empty stretch in the valley, so that no heap is clipped
+        for at in range(split + 1, min(int(running[right]), len(x) - least) + 1):
+            split = at if split < least or x[at] - x[at - 1] > x[split] - x[split - 1] else split
         if z == 0 or min(split, len(x) - split) < least:
             continue
+        cut = x[split - 1] / 2 + x[split] / 2
         first, end = split - least, split + least
-        wide = (high - low) / 6  # a heap ends at the next wide gap; many narrow ones are a sensor's steps
+        wide = min(max((x[split] - x[split - 1]) / 2, 3 * travel[f], (high - low) / 25), (high - low) / 6)
         while first > 0 and x[first] - x[first - 1] < wide:
             first -= 1
         while end < len(x) and x[end] - x[end - 1] < wide:
@@ -94,20 +97,28 @@ def find_steps(ordered: F64, steps: F64) -> None:
     """Each sorted row's resolution; 0 if it has one value.
 
     Where common values hold most of the rows, the gap between those counts: a few averaged or
-    interpolated readings between them do not make the sensor finer.
+    interpolated readings between them, or a little jitter, do not make the sensor finer.
     """
     for f in range(len(ordered)):
         x = ordered[f, : _present(ordered[f])]
-        finest, coarse, common, covered, most, start = np.inf, np.inf, np.nan, 0, 0, 0
+        steps[f] = 0
+        if len(x) < 2:
+            continue
+        jitter = (_quantile(x, 0.99) - _quantile(x, 0.01)) / 200
+        finest, coarse, common, covered, most = np.inf, np.inf, np.nan, 0, 0
+        start = run = longest = 0
         for i in range(1, len(x) + 1):
-            if i < len(x) and x[i] == x[start]:
+            if i < len(x) and x[i] == x[i - 1]:
                 continue
+            longest, run = max(longest, i - run), i
             if i < len(x):
-                finest = min(finest, x[i] - x[start])
-            if i - start >= max(3, 0.02 * len(x)):
+                finest = min(finest, x[i] - x[i - 1])
+                if x[i] - x[start] <= jitter:
+                    continue
+            if longest >= max(3, (i - start) / 4) and i - start >= 0.02 * len(x):
                 coarse = min(coarse, x[start] - common) if covered else coarse
                 common, covered, most = x[start], covered + i - start, max(most, i - start)
-            start = i
+            start, longest = i, 0
         share = (covered - most) / max(len(x) - most, 1)  # apart from the value that the sensor rests at
         step = coarse if share > 0.5 else finest
         steps[f] = step if step < np.inf else 0
@@ -181,19 +192,23 @@ def _contrast(a: F64, b: F64, c: int) -> float:
 
 
 @helper()
-def _prefers(row: F64, a: F64, b: F64) -> bool:
-    """Whether the row is likelier in mode a than in b, by the columns that best tell the two apart.
+def _odds(row: F64, a: F64, b: F64) -> float:
+    """The odds on mode a against b, by the columns that best tell the two apart; NaN if those are missing.
 
     With every column counted, four thermometers that move together would outvote the one clear switch.
     """
-    clearest, odds = 0.0, 1.0
+    clearest, missed, odds = 0.0, 0.0, 1.0
     for c in range(len(row)):
         if row[c] == row[c] and _contrast(a, b, c) > clearest:
             clearest = _contrast(a, b, c)
+        elif row[c] != row[c] and _contrast(a, b, c) > missed:
+            missed = _contrast(a, b, c)
+    if clearest < min(missed / 2, 0.75):  # 0.75 is three spreads
+        return np.nan
     for c in range(len(row)):
         if row[c] == row[c] and _contrast(a, b, c) >= clearest / 2:
             odds = min(max(odds * _likelihood(row[c], a, c) / _likelihood(row[c], b, c), 1e-200), 1e200)
-    return odds > 1
+    return odds
 
 
 @kernel("void(f8[:,:], f8[:,:,:], f8[:,:,:], out i8[:])")
@@ -203,11 +218,13 @@ def assign(rows: F64, profiles: F64, bounds: F64, labels: I64) -> None:
     bounds (modes, 4, columns) holds the low and high ends of the usual, and the inverse spreads past them.
     """
     for i in range(len(rows)):
-        row, best = rows[i], EMPTY
+        row, best, sure = rows[i], EMPTY, True
         for mode in range(len(profiles)):
             surprise, used = _surprise(row, bounds[mode])
             if used and surprise > _SURPRISE:
                 best = max(best, UNKNOWN)
-            elif used and (best < 0 or _prefers(row, profiles[mode], profiles[best])):
-                best = mode
-        labels[i] = best
+            elif used:
+                odds = _odds(row, profiles[mode], profiles[best]) if best >= 0 else np.inf
+                sure = odds > 1 or (sure and odds == odds)
+                best = mode if odds > 1 else best
+        labels[i] = best if sure else EMPTY

@@ -12,11 +12,14 @@ COUNT, LEAST, MOST, MEAN, SQUARES = range(5)
 # Rows of `habits`, which start at zero. LAST, SECOND and THIRD are the latest readings, and RUN is how often
 # LAST has come in a row. STEP is the smallest change, and LEAP the largest that lasted. ECHOES counts changes
 # that were followed by a repeat, and OTHERS what is not 0 or 1. SIZE sums magnitudes, and TRAVEL changes.
-LAST, SECOND, THIRD, RUN, STEP, LEAP, READINGS, RISES, FALLS, ECHOES, OTHERS, SIZE, TRAVEL, STUCK = range(14)
+LAST, SECOND, THIRD, RUN, STEP, LEAP, READINGS, RISES, FALLS, ECHOES, OTHERS, SIZE, TRAVEL, FROZE, STUCK = (
+    range(15)
+)
 LEVEL, ON = range(2)  # a latch's state
 RECENT, WORD, CHANGED, UPDATED = range(4)  # rows of what `look_back` remembers, which start as NaN
 
 STUCK_ROWS = 20
+SATURATING = 3  # a sensor that has frozen this often, and come back, is at the end of its range and not stuck
 _SPIKE = 8  # times the movement of the rows around it
 
 
@@ -71,7 +74,7 @@ def watch(rows: F64, habits: F64) -> None:
             h[LEAP],
         )
         readings, rises, falls, echoes, others = h[READINGS], h[RISES], h[FALLS], h[ECHOES], h[OTHERS]
-        size, travel, stuck = h[SIZE], h[TRAVEL], h[STUCK]
+        size, travel, froze, stuck = h[SIZE], h[TRAVEL], h[FROZE], h[STUCK]
         for i in range(len(rows)):
             x = rows[i, c]
             if x != x:
@@ -87,8 +90,8 @@ def watch(rows: F64, habits: F64) -> None:
             echoes += run == 2
             moves = rises + falls
             if run == STUCK_ROWS and moves >= 30 and echoes < 0.1 * moves and abs(x) > 0.05 * size / moves:
-                stuck = 1
-                for earlier in range(max(0, i - STUCK_ROWS + 1), i):
+                froze, stuck = froze + 1, froze + 1 < SATURATING
+                for earlier in range(max(0, i - STUCK_ROWS + 1), i if stuck else 0):
                     rows[earlier, c] = np.nan
             if stuck:
                 rows[i, c] = np.nan
@@ -101,7 +104,7 @@ def watch(rows: F64, habits: F64) -> None:
             leap,
         )
         h[READINGS], h[RISES], h[FALLS], h[ECHOES], h[OTHERS] = readings, rises, falls, echoes, others
-        h[SIZE], h[TRAVEL], h[STUCK] = size, travel, stuck
+        h[SIZE], h[TRAVEL], h[FROZE], h[STUCK] = size, travel, froze, stuck
 
 
 @kernel("void(f8[:,:], f8[:], out b1[:])")

@@ -115,7 +115,24 @@ def analyze(file: Path, as_json: bool, assign: Path | None, html: Path | None, *
 @click.argument("config", type=_INPUT, required=False)
 @click.option("--port", metavar="PORT", multiple=True, help="A serial port, or a pyserial URL.")
 @click.option("--baud", type=int, help="The ports' speed.  [default: 115200]")
-@click.option("--to", metavar="URL", multiple=True, help="file:PATH.  [default: the terminal]")
+@click.option(
+    "--to",
+    metavar="URL",
+    multiple=True,
+    help="file:PATH, mqtt[s]://HOST or http[s]://HOST/PATH.  [default: the terminal]",
+)
+@click.option(
+    "--encoding",
+    type=click.Choice(["msgpack", "json"]),
+    help="JSON has the names inline.  [default: msgpack]",
+)
+@click.option(
+    "--interval", metavar="15m", help="Group summaries, and send them this often. Alerts do not wait."
+)
+@click.option(
+    "--daily-bytes", type=int, metavar="N", help="Merge windows to keep each uplink within this many a day."
+)
+@click.option("--max-bytes", type=int, metavar="N", help="Cap each message, at 128 or more.")
 @_STATE
 @click.option("--name", help="This gateway's name.  [default: from its hardware]")
 @_analysis_options("60s")
@@ -178,6 +195,16 @@ def modes(**options: Any) -> None:
     from lampyr.commands.modes import modes
 
     modes(**options)
+
+
+@main.command()
+@_STATE
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def status(state: str | None, as_json: bool) -> None:
+    """Show what waits for each uplink, and what was refused or lost."""
+    from lampyr.commands.status import status
+
+    status(state, as_json)
 
 
 @main.command("compile")

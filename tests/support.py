@@ -90,3 +90,8 @@ def two_states(random, rows, dwell=40, channels=4):
     """Rows that switch between two well separated states, and the state of each."""
     state = np.arange(rows) // dwell % 2
     return random.normal(size=(rows, channels)) + 100 + 20 * state[:, None], state
+
+
+def windows_of(summaries):
+    """Every window that the summaries cover, as often as they cover it."""
+    return [number for each in summaries for number in range(each["windows"][0], each["windows"][1] + 1)]

@@ -8,9 +8,10 @@ from edge.batch import MAX_WORDS, Channel
 from edge.columns import sorted_columns, widened
 from edge.sample import Sample
 from edge.summary import Item
-from kernels import items, signals
+from kernels import items, modes, signals
 from kernels.arrays import F64, U8, Mask
 from kernels.items import FIRST_WORD, HIGH, LOW
+from kernels.modes import CERTAINTY, CUT, DISTANCE
 
 CODES = FIRST_WORD + MAX_WORDS + 1
 _LEAST_ROWS = 30
@@ -69,7 +70,14 @@ class Itemiser:
         above = np.fmin.reduce(np.where(ordered > middle[:, None], ordered, np.nan), axis=1)
         below = np.where(np.isnan(below), np.nextafter(middle, -np.inf), below)
         above = np.where(np.isnan(above), np.nextafter(middle, np.inf), above)
-        self.cuts = np.array([np.minimum(low, below), np.maximum(high, above)])
+        low, high = np.minimum(low, below), np.maximum(high, above)
+        # Where a fifth would cut through a heap, the gap before that heap is the natural place.
+        gaps = np.empty((len(ordered), 3))
+        modes.find_gaps(ordered, np.full(len(ordered), np.inf), _LEAST_ROWS // 3, gaps)
+        clear = (gaps[:, CERTAINTY] >= 4.5) & (gaps[:, DISTANCE] >= 5)
+        gap = np.array([float(f"{cut:.4g}") if sure else np.nan for cut, sure in zip(gaps[:, CUT], clear)])
+        low = np.where((low < gap) & (gap < middle), gap, low)
+        self.cuts = np.array([low, np.where((middle < gap) & (gap < high), gap, high)])
         self.recut_at = 2 * self.sample.seen
 
     def item(self, column: int, code: int, channels: tuple[Channel, ...], *shares: float) -> Item:

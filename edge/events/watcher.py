@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from edge.events.evidence import Evidence
 from edge.events.items import Itemiser
 from edge.events.rule import UNKNOWN_EVENT
 from edge.latch import Latch
 from edge.roles import Roles
-from edge.summary import EventUse
+from edge.summary import EventUse, Explanation
 from kernels.arrays import F64, Mask
 
 _CALM_ROWS = 10  # a level that hovers at its threshold is one alarm until it has stayed clear this long
@@ -30,8 +28,11 @@ class EventWatcher:
 
     def observe(
         self, rows: F64, times: F64, roles: Roles, unknown: tuple[Mask, Mask, Mask], learn: bool
-    ) -> None:
-        """`unknown` marks the rows of unknown behaviour, its onsets, and all rows that are in no mode."""
+    ) -> list[str]:
+        """`unknown` marks the rows of unknown behaviour, its onsets, and all rows that are in no mode.
+
+        Returns the events that began.
+        """
         codes = self.itemiser.encode(rows, times, roles.words, learn)
         episodes = {UNKNOWN_EVENT: unknown}
         for rule, column in roles.events:
@@ -46,6 +47,7 @@ class EventWatcher:
             event.evidence.add(codes, active, onset, doubtful)
             if active.any():
                 event.use += EventUse(name, int(active.sum()), int(onset.sum()))
+        return [name for name, (_, onset, _) in episodes.items() if onset.any()]
 
     def report(self, roles: Roles, unknown_now: bool) -> tuple[EventUse, ...]:
         """The open window's events, each explained if the window holds some of it."""
@@ -54,11 +56,16 @@ class EventWatcher:
             event = self._event(name)
             use = replace(event.use, active=unknown_now if own is None else event.latch.on)
             if use.rows:
-                others = roles.explaining & (np.arange(len(roles.channels)) != own)
-                found = event.evidence.explain(others.repeat(self.itemiser.per_channel), self.itemiser, roles)
-                use = replace(use, explanation=found)
+                use = replace(use, explanation=self.explain(name, roles))
             uses.append(use)
         return tuple(uses)
+
+    def explain(self, name: str, roles: Roles) -> Explanation:
+        others = roles.explaining.copy()
+        others[[column for rule, column in roles.events if rule.name == name]] = False
+        return self._event(name).evidence.explain(
+            others.repeat(self.itemiser.per_channel), self.itemiser, roles
+        )
 
     def close_window(self, number: int) -> None:
         self.itemiser.close_window(number)

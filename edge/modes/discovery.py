@@ -9,6 +9,7 @@ import numpy as np
 
 from edge.columns import sorted_columns
 from edge.cores.firefly import FireflyClustering
+from edge.habits import Gauge, resolution
 from kernels import modes
 from kernels.arrays import F64, I64, Mask
 from kernels.modes import CERTAINTY, CUT, DISTANCE
@@ -17,8 +18,9 @@ MIN_SHARE = 0.02
 MIN_ROWS = 10
 _SWARM_ROWS = 256
 _DONORS = 256
+_FEW_ROWS = 250  # in a sample this small, a sure dip is already hard to come by
 _BLUR = 0.2  # of a channel's deviation. Detail that is slight beside the whole makes no mode,
-_BEYOND_DOUBT = 12  # unless its gap has this z-score, which takes some 80 rows on each side
+_BEYOND_DOUBT = 10  # unless its gap has this z-score, which takes some 60 rows on each side
 
 
 @dataclass(frozen=True)
@@ -40,75 +42,88 @@ class _Bar:
         return (gaps[..., CERTAINTY] >= self.certainty + 1.5 / breadth) & (gaps[..., DISTANCE] >= distance)
 
 
-def discover(rows: F64, grain: F64, known: F64, seed: int) -> list[I64]:
+@dataclass(frozen=True, eq=False)
+class _Table:
+    """Rows on a common scale."""
+
+    points: F64
+    blurred: F64
+    present: Mask  # the values that were not filled in
+    travel: F64
+
+    def part(self, members: I64) -> "_Table":
+        """Some rows, without the columns that they mostly lack: filled-in values must not make modes."""
+        columns = self.present[members].sum(axis=0) >= len(members) / 2
+        own = members if columns.all() else np.ix_(members, columns)
+        return _Table(self.points[own], self.blurred[own], self.present[own], self.travel[columns])
+
+
+def discover(rows: F64, gauge: Gauge, grain: F64, known: F64, seed: int) -> list[I64]:
     """The row numbers of each mode, the largest first. The search starts from the `known` centres.
 
     Differences within a column's `grain` make no modes.
     """
-    generator = np.random.default_rng(seed)
-    points, centres, present = _scaled(rows, grain, known, generator)
-    if points.shape[1] == 0:
-        return [np.arange(len(rows))]
-    blurred = points + (generator.random(points.shape) - 0.5) * _BLUR
+    table, centres = _scaled(rows, gauge, grain, known, np.random.default_rng(seed))
     anchors = np.zeros(len(rows), bool)
-    anchors[[np.nansum((points - centre) ** 2, axis=1).argmin() for centre in centres]] = True
+    anchors[[np.nansum((table.points - centre) ** 2, axis=1).argmin() for centre in centres]] = True
     least = max(MIN_ROWS, math.ceil(MIN_SHARE * len(rows)))
     found, waiting = [], [np.arange(len(rows))]
     while waiting:
-        members = waiting.pop()
-        parts = []
-        columns = present[members].sum(axis=0) >= len(members) / 2  # filled-in values must not make modes
-        if len(members) >= 2 * least and columns.any():
-            own = members if columns.all() else np.ix_(members, columns)
-            sharp, soft, measured = points[own], blurred[own], present[own]
-            bar = _Bar(sharp.shape[1], least, finer=len(members) < len(rows))
+        members, parts = waiting.pop(), []
+        if len(members) >= 2 * least and (own := table.part(members)).points.size:
+            bar = _Bar(len(own.travel), least, finer=len(members) < len(rows) > _FEW_ROWS)
             parts = (
-                _split_on_a_channel(soft, measured, bar)
-                or _split_by_swarm(sharp, soft, anchors[members], bar, seed)
-                or _split_on_a_channel(sharp, measured, replace(bar, certainty=_BEYOND_DOUBT))
+                _split_on_a_channel(own.blurred, own, bar)
+                or _split_by_swarm(own.points, own.blurred, anchors[members], bar, seed)
+                or _split_on_a_channel(own.points, own, replace(bar, certainty=_BEYOND_DOUBT))
             )
         waiting += [members[part] for part in parts]
         found += [] if parts else [members]
     return sorted(found, key=len, reverse=True)
 
 
-def _scaled(rows: F64, grain: F64, centres: F64, generator: np.random.Generator) -> tuple[F64, F64, Mask]:
-    """The rows and centres on a common scale, and which values were not filled in."""
+def _scaled(
+    rows: F64, gauge: Gauge, grain: F64, centres: F64, generator: np.random.Generator
+) -> tuple[_Table, F64]:
     ordered = sorted_columns(rows)
-    present = (ordered == ordered).sum(axis=1)
+    counts = (ordered == ordered).sum(axis=1)
     low, high = (
-        ordered[np.arange(len(ordered)), ((present - 1) * share).round().astype(int)]
-        for share in (0.01, 0.99)
+        ordered[np.arange(len(ordered)), ((counts - 1) * share).round().astype(int)] for share in (0.01, 0.99)
     )
-    useful = (high > low) & (present >= len(rows) / 4)
+    useful = gauge.used & (high > low) & (counts >= len(rows) / 4)
     steps = np.empty(useful.sum())
     modes.find_steps(ordered[useful], steps)
+    steps = resolution(steps, np.maximum(-low, high)[useful], gauge.steady[useful])
     low, span = low[useful], (high - low)[useful]
     # Far values are pulled in, so that a glitch sets no scale. The median deviation will not do: it is
     # zero for a channel that rests at one value most of the time.
     points = np.clip((rows[:, useful] - low) / span, -0.25, 1.25, order="C")
-    complete = (present[useful] == len(rows)).all()
-    scale = points.std(axis=0) if complete else np.nanstd(points, axis=0)
-    points /= scale
-    if not complete:
+    present = ~np.isnan(points)
+    deviation = points.std(axis=0) if present.all() else np.nanstd(points, axis=0)
+    points /= deviation
+    if not present.all():
         modes.fill_gaps(points, points[generator.permutation(len(rows))[:_DONORS]].T.copy())
     # Spread each reading over its step, or the steps of a quantised sensor would pass for gaps.
+    unit = span * deviation
     points += (generator.random(points.shape) - 0.5) * np.maximum(
-        np.maximum(steps, grain[useful]) / span / scale, 0.02
+        np.maximum(steps, grain[useful]) / unit, 0.02
     )
-    return points, (centres[:, useful] - low) / span / scale, ~np.isnan(rows[:, useful])
+    blurred = points + (generator.random(points.shape) - 0.5) * _BLUR
+    return _Table(points, blurred, present, gauge.travel[useful] / unit), (centres[:, useful] - low) / unit
 
 
-def _gaps(points: F64, least: int) -> F64:
+def _gaps(points: F64, travel: F64, least: int) -> F64:
     gaps = np.empty((points.shape[1], 3))
-    modes.find_gaps(sorted_columns(points), least, gaps)
+    modes.find_gaps(sorted_columns(points), travel, least, gaps)
     return gaps
 
 
-def _split_on_a_channel(points: F64, measured: Mask, bar: _Bar) -> list[I64]:
+def _split_on_a_channel(points: F64, table: _Table, bar: _Bar) -> list[I64]:
     if len(points) < bar.certainty**2:  # too few rows for any dip to be that sure
         return []
-    gaps = _gaps(np.where(measured, points, np.nan), bar.least)
+    gaps = _gaps(
+        points if table.present.all() else np.where(table.present, points, np.nan), table.travel, bar.least
+    )
     clear = bar.cleared(gaps, breadth=1)
     if not clear.any():
         return []
@@ -177,6 +192,6 @@ def _parting(a: _Cloud, b: _Cloud, bar: _Bar) -> float:
     # that alone opens a gap, so it is taken out.
     along_a = a.offsets @ axis + a.squares @ (1 / variance) / len(a.offsets)
     along_b = b.offsets @ axis - b.squares @ (1 / variance) / len(b.offsets) + between @ axis
-    gap = _gaps(np.concatenate([along_a, along_b])[:, None], bar.least)[0]
+    gap = _gaps(np.concatenate([along_a, along_b])[:, None], np.array([np.inf]), bar.least)[0]
     shares = between * axis + 1e-12  # of each channel in the separation
     return float(gap[CERTAINTY] * bar.cleared(gap, breadth=shares.sum() ** 2 / (shares @ shares)))

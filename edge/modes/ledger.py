@@ -23,8 +23,12 @@ class Ledger:
     current: int | None = None
     inside: dict[int, Latch] = field(default_factory=dict)  # for each mode that is not accepted
 
-    def add(self, labels: I64, seconds: F64, tracker: ModeTracker, need: float) -> None:
-        """`seconds` is the time that each row stands for. An entry takes `need` rows, so a glitch is none."""
+    def add(self, labels: I64, seconds: F64, tracker: ModeTracker, need: float) -> list[int]:
+        """`seconds` is the time that each row stands for. An entry takes `need` rows, so a glitch is none.
+
+        Returns the modes that were entered and are not accepted.
+        """
+        entered = []
         known = labels[labels >= 0]
         if len(known):
             self.changes += int((known[1:] != known[:-1]).sum()) + (self.current not in (None, known[0]))
@@ -37,9 +41,11 @@ class Ledger:
             if not mode.accepted:
                 signal = np.where(labels < 0, np.nan, own)
                 entries = int(self.inside[mode.id].follow(signal, need, 1)[1].sum())
+                entered += [mode.id] * bool(entries)
             if rows := int(own.sum()):
                 use = ModeUse(mode.id, rows, float(seconds[own].sum()), entries)
                 self.uses[mode.id] = self.uses[mode.id] + use if mode.id in self.uses else use
+        return entered
 
     def close_window(
         self, tracker: ModeTracker, channels: tuple[Channel, ...], gauge: Gauge

@@ -65,7 +65,7 @@ def find_modes(rows: F64, gauge: Gauge, seed: int = 0, known: Recogniser | None 
     whole = profile_of(rows)
     grain = gauge.grain(np.fmax(whole[HIGH] - whole[LOW], known.span if known else 0))
     centres = known.profiles[:, CENTRE] if known else whole[:0]
-    groups = discover(rows[:, gauge.used], grain[gauge.used], centres[:, gauge.used], seed)
+    groups = discover(rows, gauge, grain, centres, seed)
     profiles = [profile_of(rows[group]) for group in groups]
     labels = Recogniser(profiles, profiles, gauge).assign(rows)
     cores = [np.flatnonzero(labels == mode) for mode in range(len(groups))]

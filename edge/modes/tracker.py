@@ -95,11 +95,11 @@ class ModeTracker:
         self.learning = False
         self._empty_pool()
 
-    def close_window(self, gauge: Gauge) -> None:
-        """Make modes of unknown behaviour that has lasted."""
-        self.quiet_windows += 1
+    def close_window(self, gauge: Gauge) -> range:
+        """Make modes of unknown behaviour that has lasted. Returns their ids."""
+        self.quiet_windows, first = self.quiet_windows + 1, self.next_id
         if self.learning or not len(self.pool):
-            return
+            return range(0)
         if self.quiet_windows > _FORGET_WINDOWS:
             self._empty_pool()
         elif self.pool_windows >= LASTING_WINDOWS and len(self.pool) >= LASTING_ROWS and not self.frozen:
@@ -109,6 +109,7 @@ class ModeTracker:
                     self._add(rows[group], accepted=False)
             self.fits += 1
             self._empty_pool()
+        return range(first, self.next_id)
 
     def _add(self, rows: F64, accepted: bool) -> None:
         self.modes.append(Mode.of(self.next_id, rows, accepted))

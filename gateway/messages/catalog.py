@@ -49,8 +49,14 @@ class Catalog:
         """The summary without what this catalog holds."""
         return replace(summary, channels=(), modes=replace(summary.modes, known=()))
 
-    def restore(self, summary: Summary) -> Summary:
-        return replace(summary, channels=self.channels, modes=replace(summary.modes, known=self.modes))
+    def restore(self, summary: Summary, offset_s: float = 0.0) -> Summary:
+        """A stripped summary made whole, with `offset_s` added to its times."""
+        start, end, modes = (
+            summary.start + offset_s,
+            summary.end + offset_s,
+            replace(summary.modes, known=self.modes),
+        )
+        return replace(summary, start=start, end=end, channels=self.channels, modes=modes)
 
 
 def decimals_of(values: F64) -> np.ndarray[tuple[int], np.dtype[np.intp]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from edge.batch import Channel, Quality
 from edge.summary import (
+    Alarm,
     EventUse,
     Explanation,
     Item,
@@ -21,7 +22,7 @@ from edge.summary import (
 )
 from gateway.messages import values, wire
 from gateway.messages.catalog import Catalog
-from gateway.messages.documents import Document, alert_document, report_document
+from gateway.messages.documents import Document, alert_document, report_document, status_document
 from gateway.messages.notices import Alert, Origin, Report
 
 _Key = tuple[str, int]  # a gateway, and the id of one of its catalogs
@@ -55,18 +56,11 @@ class MessageReader:
 
     def _read(self, message: wire.Single) -> Iterator[Document]:
         if isinstance(message, wire.AlertMessage):
-            features = tuple(message.features)
-            yield alert_document(
-                Alert(
-                    _origin(message),
-                    message.number,
-                    message.node,
-                    message.time,
-                    message.what,
-                    message.name,
-                    features,
-                )
-            )
+            alarm = Alarm(message.node, message.time, message.what, message.name, tuple(message.features))
+            yield alert_document(Alert(_origin(message), message.number, alarm))
+            return
+        if isinstance(message, wire.StatusMessage):
+            yield status_document(message.gateway, message.online)
             return
         key = message.gateway, message.catalog
         if isinstance(message, wire.SummaryMessage):

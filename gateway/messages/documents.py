@@ -41,8 +41,11 @@ def report_document(report: Report) -> Document:
 
 
 def alert_document(alert: Alert) -> Document:
-    told = {"node": alert.node, "time": alert.time, "what": alert.what, "name": alert.name}
-    return {"kind": "alert", **_identity(alert), **told, "features": list(alert.features)}
+    return {"kind": "alert", **_identity(alert), **vars(alert.alarm)}
+
+
+def status_document(gateway: str, online: bool) -> Document:
+    return {"kind": "status", "version": 1, "gateway": gateway, "online": online}
 
 
 def _identity(notice: Report | Alert) -> Document:

@@ -43,18 +43,18 @@ def encode_catalog(gateway: str, catalog: Catalog, cap: float = math.inf) -> lis
 
 
 def encode_alert(alert: Alert, cap: float = math.inf) -> bytes:
-    origin = alert.origin
+    origin, alarm = alert.origin, alert.alarm
     message = wire.AlertMessage(
         version=1,
         gateway=origin.gateway,
         epoch=origin.epoch,
         number=alert.number,
-        node=alert.node,
-        time=round(alert.time),
+        node=alarm.node,
+        time=round(alarm.time),
         flags=wire.UNTRUSTED_CLOCK * (not origin.trusted_clock),
-        what=alert.what,
-        name=alert.name,
-        features=list(alert.features),
+        what=alarm.what,
+        name=alarm.name,
+        features=list(alarm.features),
     )
     while len(data := _encode(message)) > cap and message.node + message.name:
         message.flags |= wire.CUT_SHORT

@@ -1,9 +1,8 @@
 """The two things that a gateway has to say, each with what identifies it."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-from edge.summary import Summary
+from edge.summary import Alarm, Summary
 from gateway.messages.catalog import Catalog
 
 
@@ -36,11 +35,7 @@ class Alert:
 
     origin: Origin
     number: int
-    node: str
-    time: float
-    what: Literal["event", "unknown", "mode"]
-    name: str  # the event's, or the mode's id
-    features: tuple[str, ...] = ()
+    alarm: Alarm  # dated in Unix time
 
     @property
     def id(self) -> str:

@@ -129,7 +129,24 @@ class AlertMessage(_Message, tag="a", kw_only=True):
     features: list[Name] = field(name="f", default=[])
 
 
-Single = CatalogMessage | SummaryMessage | AlertMessage
+class StatusMessage(_Message, tag="o", kw_only=True):
+    gateway: Name = field(name="g")
+    online: bool = field(name="o")
+
+
+_Id = Annotated[int, Meta(ge=0, lt=2**53)]
+
+
+class Request(_Message, tag="r", kw_only=True):
+    """From a receiver to a gateway."""
+
+    catalogs: Annotated[list[_Id], Meta(max_length=256)] = field(name="c", default=[])
+    ranges: Annotated[list[tuple[_Id, _Id, _Id]], Meta(max_length=256)] = field(
+        name="w", default=[]
+    )  # epoch, first, last
+
+
+Single = CatalogMessage | SummaryMessage | AlertMessage | StatusMessage
 
 
 class Bundle(_Message, tag="b", kw_only=True):

@@ -2,9 +2,13 @@
 
 import gzip
 import math
+import re
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from edge.batch import Batch
 from gateway.decoding.names import clean
@@ -12,6 +16,7 @@ from gateway.decoding.stream import StreamDecoder
 from gateway.errors import GatewayError
 
 _CHUNK_BYTES = 1 << 19
+_CLOCK = re.compile(r"(?:.*[._ ])?(?:time|timestamp|ts|epoch|unix|(millis)|(micros))", re.I)
 
 
 def read_recording(path: Path, progress: Callable[[int], None] = lambda size: None) -> Iterator[Batch]:
@@ -25,7 +30,7 @@ def read_recording(path: Path, progress: Callable[[int], None] = lambda size: No
                 data = file.read(_CHUNK_BYTES)
                 for batch in decoder.feed(data, math.nan) if data else decoder.close():
                     rows += len(batch)
-                    yield batch
+                    yield _dated(batch)
                 if not data:
                     break
                 progress(-position + (position := raw.tell()))
@@ -36,3 +41,14 @@ def read_recording(path: Path, progress: Callable[[int], None] = lambda size: No
             f"found no readings in {path}. Lampyr reads UTF-8 tables of up to 512 columns, JSON Lines, "
             "label:value lines and its own binary frames; save a spreadsheet as CSV UTF-8"
         )
+
+
+def _dated(batch: Batch) -> Batch:
+    """Rows with no date take their times from a channel of Unix time, or of a board's millis or micros."""
+    for column, channel in enumerate(batch.channels if len(batch) and np.isnan(batch.times).all() else ()):
+        if named := _CLOCK.fullmatch(channel.name):
+            values = batch.values[:, column]
+            unix = [scale for scale in (1, 1e3, 1e6, 1e9) if 9e8 < np.fmax.reduce(values) / scale < 5e9]
+            if named.lastindex or unix:
+                return replace(batch, times=values / (1e3**named.lastindex if named.lastindex else unix[0]))
+    return batch

@@ -87,12 +87,20 @@ def _summaries(pipeline: Pipeline, read: Callable[[], Iterator[Batch]]) -> Itera
 
 
 def _timed(batches: Iterator[Batch], analysis: Analysis) -> Iterator[Batch]:
-    """The batches, unless a setting is in seconds and they have no times."""
+    """The batches, unless their times do not suit the settings."""
     lengths = {"window": analysis.window, "before": analysis.before, "learn": analysis.learn}
     wanting = [name for name, length in lengths.items() if length and not length.in_rows]
     for batch in batches:
         if wanting and len(batch) and np.isnan(batch.times).all():
             raise GatewayError(f"the rows have no dates or times, so give --{wanting[0]} as a number of rows")
+        if (
+            (analysis.window or analysis.before)
+            and len(batch) > 9
+            and (np.diff(batch.times) < 0).mean() > 0.5
+        ):
+            raise GatewayError(
+                "the rows run from newest to oldest; sort them by time to use --window or --before"
+            )
         wanting = [] if len(batch) else wanting
         yield batch
 

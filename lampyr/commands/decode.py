@@ -11,13 +11,16 @@ from gateway.messages.decoding import MessageError, MessageReader
 
 def decode(file: BinaryIO) -> None:
     reader, unpacker, done, size = MessageReader(), msgpack.Unpacker(max_buffer_size=16 << 20), 0, 0
+    seen: set[str] = set()
     try:
         while data := file.read1(1 << 16):  # type: ignore[attr-defined]
             unpacker.feed(data)
             size += len(data)
             for message in unpacker:
                 for document in reader.read(message):
-                    click.echo(json.dumps(document))
+                    if document.get("id") not in seen:  # after a crash, the last messages are written again
+                        click.echo(json.dumps(document))
+                    seen.update([document["id"]] if "id" in document else [])
                 done = unpacker.tell()
     except (ValueError, msgpack.UnpackException) as error:
         cause = error if isinstance(error, MessageError) else "it is not msgpack"

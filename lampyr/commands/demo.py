@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from edge.summary import Summary
+from edge.summary import Alarm, Summary
 from firmware_sim.link import PtyLink
 from gateway.config import Config
 from gateway.service import serve
@@ -35,7 +35,9 @@ def demo() -> None:
     logging.getLogger("lampyr").setLevel(logging.WARNING)
     rows, summaries, stop = list(islice(pump_rows("binary"), _ROWS)), list[Summary](), threading.Event()
 
-    def watch(summary: Summary) -> None:
+    def watch(summary: Summary | Alarm) -> None:
+        if isinstance(summary, Alarm):
+            return
         if not summaries:
             click.echo(_INTRODUCTION)
         summaries.append(summary)
@@ -57,5 +59,5 @@ def demo() -> None:
             threading.Thread(target=link.play, args=(rows, _RATE_HZ), daemon=True).start()
             serve(config, stop, watch)
         sent = messages.stat().st_size
-    click.echo(f"\n{report(reduce(add, summaries), zone=None)}\n")
+    click.echo(f"\n{report(reduce(add, summaries), live=True)}\n")
     click.echo(_CONCLUSION.format(received=sum(map(len, rows)), sent=sent))

@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
+from edge.summary import Alarm, Summary
 from gateway.config import load_config
 from gateway.service import serve
-from lampyr.reports.terminal import report
+from lampyr.reports.terminal import alarm_line, report
 
 
 def run(path: Path | None, options: dict[str, Any]) -> None:
@@ -17,4 +18,8 @@ def run(path: Path | None, options: dict[str, Any]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         # From another thread, since the handler may interrupt this one while it holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    serve(config, stop, None if config.to else lambda summary: click.echo(report(summary, zone=None) + "\n"))
+    serve(config, stop, (lambda notice: None) if config.to else _show)
+
+
+def _show(notice: Summary | Alarm) -> None:
+    click.echo(f"{report(notice, live=True) if isinstance(notice, Summary) else alarm_line(notice)}\n")

@@ -1,13 +1,13 @@
 """Summaries as text for a terminal."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, tzinfo
+from datetime import UTC
 
 import click
 
 from edge.events.rule import UNKNOWN_EVENT
 from edge.model import Model
-from edge.summary import Summary
+from edge.summary import Alarm, Summary
 from kernels.signals import COUNT, LEAST, MEAN, MOST
 from lampyr.reports import wording
 from lampyr.reports.wording import number, percent
@@ -15,13 +15,15 @@ from lampyr.reports.wording import number, percent
 _MAX_CHANNELS = 64
 
 
-def report(summary: Summary, zone: tzinfo | None = UTC) -> str:
-    """All that the summary says. A `zone` of None is this machine's."""
+def report(summary: Summary, live: bool = False) -> str:
+    """All that the summary says. A `live` one is from a gateway, in local time; a file's times are as written."""
     head = [
-        f"{_bold(summary.node)}: {wording.extent(summary, zone)}",
+        f"{_bold(summary.node)}: {wording.extent(summary, None if live else UTC)}",
         *(f"  {_loud(each)}" for each in wording.troubles(summary)),
     ]
     parts = [head, *(list(part(summary)) for part in (_channels, _modes, _events, _selection))]
+    if live and any(not info.accepted for info, _ in summary.modes.described):
+        parts[2].append("  If a new mode is normal, say so with: lampyr modes accept ID")
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 
@@ -40,7 +42,18 @@ def headline(summary: Summary) -> str:
                 else f"{event.name} x{max(event.onsets, 1)}"
             )
             said.append(_loud(name) + (f" with {causes}" if causes else ""))
+    said += [_loud(each) for each in wording.troubles(summary)]
     return ("learning: " if summary.modes.learning else "") + ("  ".join(said) or "too few rows so far")
+
+
+def alarm_line(alarm: Alarm) -> str:
+    what = {
+        "event": f"{alarm.name} began",
+        "unknown": "unknown behaviour",
+        "mode": f"in the NEW mode {alarm.name}",
+    }
+    features = f" ({', '.join(alarm.features)})" if alarm.features else ""
+    return _loud(f"{wording.moment(alarm.time, None)} {alarm.node}: {what[alarm.what]}{features}")
 
 
 def mode_list(node: str, model: Model) -> str:
@@ -80,7 +93,7 @@ def _channels(summary: Summary) -> Iterator[str]:
 def _modes(summary: Summary) -> Iterator[str]:
     modes, units = summary.modes, wording.units_of(summary)
     if not modes.uses and modes.learning:
-        yield f"{_bold('Modes')}: still learning"
+        yield f"{_bold('Modes')}: still learning, with too few rows so far"
         return
     now = "none" if modes.current is None else f"mode {modes.current}"
     title = _bold("Modes") + " (still learning)" * modes.learning
@@ -90,9 +103,7 @@ def _modes(summary: Summary) -> Iterator[str]:
         name, time = wording.mode_name(info), wording.duration(use.seconds) if use.seconds else ""
         rows.append([name, percent(use.rows / summary.rows), time, wording.traits(info, units)])
         if not info.accepted:
-            notes.append(
-                _loud(f"  NEW: {name} came after learning. If it is normal: lampyr modes accept {use.id}")
-            )
+            notes.append(_loud(f"  NEW: {name} was not seen while learning"))
         if use.shifts:
             notes.append(f"  Since it was learned, {name} has drifted: {wording.shifts(use.shifts, units)}")
     if unassigned := summary.unassigned:

@@ -44,6 +44,14 @@ def test_an_event_with_no_cause_names_nothing_even_beside_slow_channels(seed, le
     assert named(explain(columns | {"alarm": alarm}, "alarm")) == []
 
 
+def test_high_begins_at_the_gap_when_an_event_is_common(random):
+    running = np.arange(ROWS) % 100 < 40
+    (item,) = explain(
+        {"light": random.normal(400 * running, 9), "occupied": running}, "occupied"
+    ).explanation.items
+    assert (item.name, item.with_event, item.without_event) == ("light:high", 1, 0)
+
+
 def test_a_comparison_never_names_its_own_channel(random):
     load = random.normal(size=ROWS)
     event = explain({"load": load, "temp": 60 + 10 * load + random.normal(size=ROWS)}, "temp > 80")

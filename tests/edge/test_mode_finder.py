@@ -24,6 +24,7 @@ NUISANCES = {
     "stuck at the end": lambda r, x: np.where(np.arange(ROWS) > 1300, 85, x),
     "stuck from the start": lambda r, x: np.where(np.arange(ROWS) < 700, 85, x),
     "two steps": lambda r, x: 20 + 0.5 * (r.random(ROWS) < 0.4),
+    "jittery steps": lambda r, x: x.round() + r.choice([0, 0.004, -0.003], ROWS),
     "flag": lambda r, x: np.arange(ROWS) // 333 % 2,
     "clock with a gap": lambda r, x: np.arange(ROWS) + 1e6 * (np.arange(ROWS) > 900),
     "cycle count": lambda r, x: np.arange(ROWS) % 170,
@@ -68,6 +69,28 @@ def test_one_telling_channel_among_many(random):
     X, level = random.normal(size=(ROWS, 30)), random.choice([0, 15, 30], ROWS)
     X[:, 7] = X[:, 7].round() + level
     assert adjusted_rand_score(level, ModeFinder().fit_predict(X)) > 0.99
+
+
+@pytest.mark.parametrize("count", [3, 5, 8])
+@pytest.mark.parametrize(("gap", "noise"), [(20, 1), (100, 1), (850, 0)])
+def test_many_settings_of_one_channel(random, count, gap, noise):
+    level = np.arange(6000) // 100 % count
+    X = np.column_stack([random.normal(level * gap, noise), random.normal(size=6000)])
+    assert adjusted_rand_score(level, ModeFinder().fit_predict(X)) > 0.99
+
+
+def test_a_sensor_that_saturates_again_and_again_shows_a_mode(random):
+    high = np.arange(ROWS) // 200 % 2
+    X = np.column_stack([np.where(high, 10, random.normal(4, 0.1, ROWS)), random.normal(size=ROWS)])
+    assert adjusted_rand_score(high, ModeFinder().fit_predict(X)) == 1
+
+
+def test_a_row_that_lacks_the_telling_channel_is_in_no_mode(random):
+    X, _ = two_states(random, ROWS, channels=1)
+    X[random.random(ROWS) < 0.3] = np.nan
+    assert (
+        (ModeFinder().fit_predict(np.column_stack([X, random.normal(size=ROWS)])) < 0) == np.isnan(X[:, 0])
+    ).all()
 
 
 def test_a_diffuse_cloud_beside_a_tight_one(random):

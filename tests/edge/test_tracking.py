@@ -66,6 +66,12 @@ def test_a_fault_is_reported_at_once_then_flagged_at_every_entry_until_accepted(
     assert (info.accepted, info.name, use.entries) == (True, "flushing", 0)
 
 
+def test_a_machine_with_exact_readings_that_stops_dead_is_unknown(random):
+    running = np.arange(1000) < 800
+    summaries = Stream().feed(np.column_stack([1450 * running, 7.5 * running, random.normal(size=1000)]))
+    assert unknown(summaries).index(True) == 16
+
+
 def test_glitches_are_in_no_mode_and_raise_nothing(learned, random):
     rows = at(random, 100, 5000)
     rows[::40, 1] = 9999
@@ -159,7 +165,7 @@ def test_counters_ids_labels_and_event_channels_make_no_modes(random):
     columns = [
         random.normal(size=2000),
         np.arange(2000) ** 2,
-        *(random.normal(late * 500.0) for _ in range(4)),
+        *(random.normal(late * 500.0, 3).round() for _ in range(4)),
     ]
     stream = Stream(label="grade", events=["code=7"], ignore=("spare",))
     total = stream.total(np.column_stack(columns), ["temp", "energy", "device_id", "grade", "code", "spare"])

@@ -27,12 +27,21 @@ def test_timed_windows_adjoin_and_end_on_time_with_no_further_row():
     stream = Stream("60s", period=7)
     summaries = stream.feed(np.ones((20, 1)))
     assert stream.windows.tick(179.9) == []
-    summaries += stream.windows.tick(180) + stream.windows.tick(999)
+    summaries += stream.windows.tick(180) + stream.windows.tick(239)
     assert [(each.start, each.end, each.rows) for each in summaries] == [
         (0, 60, 9),
         (60, 120, 9),
         (120, 180, 2),
     ]
+
+
+def test_a_silent_node_is_reported_each_window_and_a_slow_one_is_not():
+    silent, slow = Stream("60s"), Stream("60s", period=600)
+    silent.feed(np.ones((30, 1)))
+    slow.feed(np.ones((5, 1)))
+    reports = [each for now in (60, 120, 180) for each in silent.windows.tick(now)]
+    assert [(each.rows, each.quality.silent_s) for each in reports] == [(30, 31), (0, 60), (0, 60)]
+    assert [each.rows for now in range(2400, 3000, 60) for each in slow.windows.tick(now)] == [1]
 
 
 def test_silence_is_reported_and_is_no_time_in_a_mode(random):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from edge.batch import Channel
+from edge.summary import Alarm
 from gateway.messages.catalog import Catalog
 from gateway.messages.decoding import MessageError, MessageReader
 from gateway.messages.documents import report_document
@@ -113,7 +114,7 @@ def test_messages_are_plain_enough_for_any_reader(busy):
             check(each)
         assert not isinstance(value, int | float) or abs(value) < 2**53
 
-    alert = encode_alert(Alert(ORIGIN, 0, "pump", 1.8e9, "event", "alarm", ("inlet:low",)))
+    alert = encode_alert(Alert(ORIGIN, 0, Alarm("pump", 1.8e9, "event", "alarm", ("inlet:low",))))
     check(msgpack.unpackb(bundle([*encode_catalog("g", busy.catalog), encode_report(busy), alert])))
 
 
@@ -142,7 +143,7 @@ def test_so_does_one_of_room_occupancy(data):
 def test_a_cap_holds_for_every_kind_of_message(busy, cap):
     report = replace(busy, origin=replace(ORIGIN, gateway="g" * 32), first=2**20, last=2**21)
     alert = encode_alert(
-        Alert(report.origin, 2**20, "ü" * 80, 1.8e9, "event", "e" * 80, ("f" * 80,) * 5), cap
+        Alert(report.origin, 2**20, Alarm("ü" * 80, 1.8e9, "event", "e" * 80, ("f" * 80,) * 5)), cap
     )
     messages = [*encode_catalog("g" * 32, report.catalog, cap), encode_report(report, cap), alert]
     assert max(map(len, messages)) <= cap

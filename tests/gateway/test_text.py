@@ -86,6 +86,29 @@ def test_boot_text_and_torn_lines_are_counted_and_never_become_channels(good, ba
     assert decoded.quality.rejected == len(boot) + len(bad)
 
 
+def test_lines_that_each_give_part_of_a_record_make_one_row():
+    record = ["Accel X: {}, Y: 2", "Spin X: 3, Y: 4", "Air = 5 *C", ""]
+    decoded = lines(*(line.format(number) for number in range(9) for line in record), "Accel X: 9, Y: 2")
+    assert decoded.names == ["Accel X", "Accel Y", "Spin X", "Spin Y", "Air"]
+    assert decoded.rows == [*([number, 2, 3, 4, 5] for number in range(9)), [9, 2, None, None, None]]
+
+
+@pytest.mark.parametrize("form", ["{},2", "a:{} b:2", '{{"a":"{}","b":2}}'])
+def test_a_recurring_word_in_place_of_a_number_is_a_missing_value(form):
+    decoded = lines(*(form.format(a) for a in [1] * 9 + ["ERR"] * 20 + [3] * 9))
+    assert (decoded.rows, decoded.quality.rejected) == ([[1, 2]] * 9 + [[None, 2]] * 20 + [[3, 2]] * 9, 0)
+
+
+def test_a_column_that_has_been_empty_may_turn_out_to_hold_words():
+    decoded = lines("a,fault", *["1,"] * 500, "2,E12", "3,", "4,7", recorded=True)
+    assert decoded.rows[499:] == [[1, None], [2, "E12"], [3, None], [4, "7"]]
+
+
+def test_the_serial_monitors_stamps_date_a_table():
+    decoded = lines(*["00:01:00.250 -> 20.26,50.3"] * 4, recorded=True)
+    assert (decoded.rows[0], decoded.times[0]) == ([20.26, 50.3], 60.25)
+
+
 def test_a_header_names_the_columns_and_may_come_again():
     decoded = lines("temp,state,rpm", *["1,RUN,2"] * 4, "temp,state,rpm", "3,OFF,")
     assert (decoded.names, decoded.rows[3:], decoded.quality.rejected) == (

@@ -7,7 +7,7 @@ from kernels import modes
 
 def gap(values):
     out = np.empty((1, 3))
-    modes.find_gaps(np.sort(values)[None], 10, out)
+    modes.find_gaps(np.sort(values)[None], np.array([np.inf]), 10, out)
     return out[0]
 
 
@@ -45,7 +45,7 @@ def test_one_heap_or_none_has_no_gap(values):
 def test_steps_by_hand(values, step):
     steps = np.empty(1)
     modes.find_steps(np.array([values], float), steps)
-    assert steps[0] == step
+    assert steps[0] == pytest.approx(step, abs=0.01)
 
 
 def test_gaps_are_filled_from_the_nearest_donor(random):

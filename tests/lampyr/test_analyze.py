@@ -71,6 +71,15 @@ def test_a_mistake_is_one_line_with_its_remedy(lampyr, log, option, said):
     assert said in result.stderr
 
 
+def test_unix_times_date_the_rows_and_their_order_matters_only_to_windows(lampyr, tmp_path):
+    (tmp_path / "log").write_text(
+        "timestamp,a\n" + "".join(f"{1700006000 - 60 * n}000,1\n" for n in range(101))
+    )
+    found = json.loads(lampyr("analyze", tmp_path / "log", "--json").stdout)
+    assert (found["start"], found["end"]) == (1700000000, 1700006000)
+    assert "newest to oldest" in lampyr("analyze", tmp_path / "log", "--window=1h").stderr
+
+
 def test_the_input_is_never_overwritten(lampyr, log):
     assert "would destroy it" in lampyr("analyze", log, "--assign", log).stderr
 

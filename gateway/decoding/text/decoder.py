@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from gateway.decoding.text.jsonlines import json_shape
 from gateway.decoding.text.labelled import labelled_shape
 from gateway.decoding.text.reader import ShapeReader
 from gateway.decoding.text.shape import Shape
-from gateway.decoding.text.tables import Table, find_table
+from gateway.decoding.text.tables import Table, find_table, misfits
 
 log = logging.getLogger("lampyr.text")
 
@@ -72,10 +72,11 @@ class TextDecoder:
     def close(self) -> list[Batch]:
         if self._recorded:
             self._read(self._rest + b"\n")
-            if not self.reading and self._held and self._held[-1].shape:  # a file of a line or two
-                self._adopt(self._held[-1].shape)
         elif self._rest.strip(_SPOILT + b" "):
             self._rejected += 1
+        if not self.reading:  # a stream of a few lines
+            self._adopt(self._repeated(1 if self._recorded else _REPEATS))
+        self._reader.end_record()
         self._rejected += len(self._held)
         self._rest = b""
         self._held.clear()
@@ -111,28 +112,55 @@ class TextDecoder:
         shape = _own_shape(line)
         self._held.append(_Held(self._reader.lines_read + self._unread, line, shape))
         if shape is None:
-            self._try_table()
-        elif self._is_confirmed(shape):
-            self._adopt(shape)
+            if not self._try_words():
+                self._try_table()
+        elif shape in self._reader.shapes:
+            pass  # the kernel refused this line, and would again
+        elif shape.is_json:
+            self._adopt([shape] * self._has_sound_keys(shape))
+        elif shape in self._repeated(_REPEATS + 1):  # by then the other lines of its record have come enough
+            self._adopt(self._repeated(_REPEATS))
 
-    def _is_confirmed(self, shape: Shape) -> bool:
-        known = self._reader.shapes
-        if shape in known:  # the kernel refused this line, and would again
-            return False
-        others = [held.shape for held in self._held if held.shape]
-        if shape.outline.startswith(b"{"):
-            # JSON shows its own damage, except in a key. A damaged key takes the place of a known one.
-            new = shape.names - self._reader.columns.keys()
-            return any(each.fields and each.names <= shape.names for each in known) or all(
-                sum(name in other.names for other in others) >= _REPEATS for name in new
-            )
-        if any(_is_torn(shape, whole) for whole in known):
-            others = [held.shape for held in self._run() if held.shape]
-        return others.count(shape) >= _REPEATS
+    def _has_sound_keys(self, shape: Shape) -> bool:
+        """JSON shows its own damage, except in a key. A damaged key takes the place of a known one."""
+        others = [held.shape.names for held in self._held if held.shape]
+        return any(each.fields and each.names <= shape.names for each in self._reader.shapes) or all(
+            sum(name in names for names in others) >= _REPEATS
+            for name in shape.names - self._reader.columns.keys()
+        )
+
+    def _repeated(self, times: int) -> list[Shape]:
+        """The new shapes that came so often. One that could be a torn line must have come in an unbroken run."""
+        known, run = self._reader.shapes, Counter(held.shape for held in self._run())
+        return [
+            shape
+            for shape, count in Counter(held.shape for held in self._held).items()
+            if shape
+            and count >= times
+            and shape not in known
+            and (run[shape] >= times or not any(_is_torn(shape, whole) for whole in known))
+        ]
+
+    def _try_words(self) -> bool:
+        """Whether the latest line is a row of a known table. A word that recurs in it is no damage."""
+        for table in (each for each in self._reader.shapes if each.separator):
+            if (found := misfits(table, self._held[-1].line)) is None:
+                continue
+            for name, word in found:
+                repeats = sum(
+                    (name, word) in (misfits(table, held.line) or ())
+                    for held in self._held
+                    if word in held.line
+                )
+                if repeats >= _REPEATS or (self._recorded and self._reader.is_unproven(name)):
+                    self._reader.allow_text(name)
+                    self._read_held()
+            return True
+        return False
 
     def _run(self) -> list[_Held]:
         """The latest held lines that came one after another."""
-        last = self._held[-1].number
+        last = self._held[-1].number if self._held else 0
         return [held for back, held in enumerate(reversed(self._held)) if last - held.number == back][::-1]
 
     def _try_table(self) -> None:
@@ -164,8 +192,8 @@ class TextDecoder:
             self._warned = True
         return False
 
-    def _adopt(self, shape: Shape) -> None:
-        if self._add(shape):
+    def _adopt(self, shapes: list[Shape]) -> None:
+        if sum(map(self._add, shapes)):
             self._read_held()
 
     def _read_held(self) -> None:
@@ -202,4 +230,9 @@ def _own_shape(line: bytes) -> Shape | None:
 
 def _is_torn(shape: Shape, whole: Shape) -> bool:
     """Whether a line of `shape` could be a piece of one of `whole`, or two of them joined."""
-    return bool(whole.fields) and (shape.outline in whole.outline or bool(shape.names & whole.names))
+    same_line = shape.outline == whole.outline  # with a word where a number was
+    return (
+        bool(whole.fields)
+        and not same_line
+        and (shape.outline in whole.outline or bool(shape.names & whole.names))
+    )

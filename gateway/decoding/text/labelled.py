@@ -4,6 +4,7 @@ import re
 
 from gateway.decoding.names import clean, distinct
 from gateway.decoding.text.shape import MISSING, NUMBER, Field, Shape, cut, is_missing, is_number
+from gateway.decoding.text.stamps import order_of
 from kernels import lines
 
 # A monitor's time of day, a log's "[5123]" or "[INFO]", and an arrow.
@@ -20,7 +21,8 @@ _UNIT = re.compile(
 def labelled_shape(line: bytes) -> Shape | None:
     spans, at = [], 0
     while prefix := _PREFIX.match(line, at):
-        spans.append((*prefix.span(prefix.lastindex or 0), Field(b"", lines.SKIP)))
+        stamp = Field(b"", lines.STAMP, option=order_of([b"00:00"]))
+        spans.append((*prefix.span(prefix.lastindex or 0), stamp if prefix[1] else Field(b"", lines.SKIP)))
         at = prefix.end()
     found = list(_VALUE.finditer(line, at))
     if not found or re.search(rb"[:=] *0x", line):  # hexadecimal is how boot loaders talk
@@ -44,11 +46,19 @@ def labelled_shape(line: bytes) -> Shape | None:
             return None
         values.append((start, end, label, unit))
         label = next_label
-    for (start, end, _, unit), name in zip(values, distinct(clean(value[2]) for value in values)):
+    for (start, end, _, unit), name in zip(values, _names([clean(value[2]) for value in values])):
         text = line[start:end]
         kind = lines.NUMBER if is_number(text) or is_missing(text) else lines.WORD
         spans.append((start, end, Field(b"", kind, name, clean(unit), proven=not is_missing(text))))
     return cut(line, spans)
+
+
+def _names(labels: list[str]) -> list[str]:
+    """In `Accel X: 1, Y: 2` the first label's subject is the second's too."""
+    subject, _, axis = labels[0].rpartition(" ")
+    if subject and len(axis) == 1:
+        labels = [f"{subject} {label}" if len(label) == 1 else label for label in labels]
+    return distinct(labels)
 
 
 def _is_value(rest: bytes, following: re.Match[bytes] | None) -> bool:

@@ -31,6 +31,9 @@ class ShapeReader:
         self._words = np.zeros((0, MAX_WORDS), np.int64)
         self._cursor = np.zeros(8, np.int64)
         self._values, self._stamps = np.empty((1, 0)), np.empty(1)
+        self._matched = np.empty(4096, np.int32)
+        self._parts = np.zeros((0, 0), bool)  # the columns that each labelled shape gives of a record
+        self._record, self._filled = np.empty(1), np.zeros(0, bool)
         self._ready: list[Rows] = []
 
     @property
@@ -41,7 +44,7 @@ class ShapeReader:
         return len(self.columns.keys() | shape.names) <= MAX_CHANNELS
 
     def add(self, shape: Shape) -> None:
-        self._flush()
+        self.end_record()
         if len(self.shapes) == MAX_SHAPES:
             self.shapes.clear()
             self._steps, self._starts, self._text = self._steps[:0], self._starts[:0], self._text[:0]
@@ -49,7 +52,7 @@ class ShapeReader:
         steps, at = [], len(self._text)
         fields = (*shape.fields, Field(shape.after, lines.FINISH))
         for field, following in zip(fields, (*fields[1:], fields[-1])):
-            stop = (shape.separator or following.before or b" ")[0]
+            stop = (field.stop or shape.separator or following.before or b" ")[0]
             steps.append(
                 (at, at + len(field.before), *self._place(field), stop, bool(shape.separator), field.option)
             )
@@ -60,8 +63,36 @@ class ShapeReader:
         self.shapes.append(shape)
         if len(self.channels) > len(self._words):
             self._words = np.pad(self._words, ((0, len(self.channels) - len(self._words)), (0, 0)))
-            rows = min(4096, _BUFFER_VALUES // len(self.channels))
+            rows = min(len(self._matched), _BUFFER_VALUES // len(self.channels))
             self._values, self._stamps = np.empty((rows, len(self.channels))), np.empty(rows)
+        given = [each.names if each.is_labelled else frozenset() for each in self.shapes]
+        self._parts = np.array(
+            [[channel.name in names for channel in self.channels] for names in given], bool
+        )
+        self._record, self._filled = np.empty(len(self.channels) + 1), np.zeros(len(self.channels), bool)
+
+    def allow_text(self, name: str) -> None:
+        """Text has come where numbers do. It stands for a missing one, unless there has never been one."""
+        self._flush()
+        column = self.columns[name]
+        if name in self._unproven:
+            self._unproven.remove(name)
+            self._set(column, replace(self.channels[column], kind="word"))
+        numeric = (self._steps[:, lines.COLUMN] == column) & (self._steps[:, lines.KIND] >= lines.NUMBER)
+        self._steps[numeric, lines.KIND] = (
+            lines.WORD if self.channels[column].kind == "word" else lines.LENIENT
+        )
+
+    def is_unproven(self, name: str) -> bool:
+        self._flush()
+        return name in self._unproven
+
+    def end_record(self) -> None:
+        """Make a row of the lines that wait for the rest of their record."""
+        self._flush()
+        if self._filled.any():
+            self._ready.append((self.channels, self._record[-1:].copy(), self._record[None, :-1].copy()))
+            self._filled[:] = False
 
     def read(self, data: bytes) -> Iterator[bytes]:
         """Read whole lines into rows, and yield each line of no known shape. The caller may `add` meanwhile."""
@@ -69,7 +100,15 @@ class ShapeReader:
         while True:
             cursor[lines.POSITION] = position
             reason = lines.scan(
-                array, self._steps, self._starts, self._text, self._words, self._values, self._stamps, cursor
+                array,
+                self._steps,
+                self._starts,
+                self._text,
+                self._words,
+                self._values,
+                self._stamps,
+                self._matched,
+                cursor,
             )
             position = int(cursor[lines.POSITION])
             if reason == lines.DONE:
@@ -91,23 +130,32 @@ class ShapeReader:
         return ready
 
     def _flush(self) -> None:
-        if rows := self._cursor[lines.ROWS]:
-            self._ready.append((self.channels, self._stamps[:rows].copy(), self._values[:rows].copy()))
-            self._cursor[lines.ROWS] = 0
+        rows, self._cursor[lines.ROWS] = self._cursor[lines.ROWS], 0
+        if rows and self._parts.any():
+            read = self._values[:rows], self._stamps[:rows], self._matched[:rows]
+            rows = lines.fold(*read, self._parts, self._record, self._filled)
+        if rows:
+            values = self._values[:rows].copy()
+            self._ready.append((self.channels, self._stamps[:rows].copy(), values))
+            self._unproven = {
+                name for name in self._unproven if np.isnan(values[:, self.columns[name]]).all()
+            }
 
     def _place(self, field: Field) -> tuple[int, int]:
         """How the kernel is to read the field, and into which column."""
         if field.kind not in (lines.NUMBER, lines.WORD):
             return field.kind, 0
         column = self.columns.setdefault(field.name, len(self.columns))
-        if column == len(self.channels) or (field.proven and field.name in self._unproven):
-            self._set(
-                column, Channel(field.name, field.unit, "word" if field.kind == lines.WORD else "level")
-            )
-            (self._unproven.discard if field.proven else self._unproven.add)(field.name)
+        if column == len(self.channels):
+            self._set(column, Channel(field.name, field.unit))
+            self._unproven.add(field.name)
+        if field.kind == lines.WORD and field.proven:
+            self.allow_text(field.name)
+        elif field.proven:
+            self._unproven.discard(field.name)
         if self.channels[column].kind == "word":
             return lines.WORD, column
-        return (lines.NUMBER if field.kind == lines.NUMBER else lines.SKIP), column  # "ERR" is no level
+        return (lines.NUMBER if field.kind == lines.NUMBER else lines.LENIENT), column
 
     def _add_word(self, column: int, digest: int, word: str) -> None:
         words = (*self.channels[column].words, word)

@@ -1,7 +1,7 @@
 """What a dialect finds in a line: literal text, and the values between it."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kernels import lines
 
@@ -21,6 +21,7 @@ class Field:
     name: str = ""
     unit: str = ""
     option: int = ord(".")  # as in kernels.lines
+    stop: bytes = b""  # what ends the value, if it is not the table's separator
     proven: bool = field(default=True, compare=False)  # False if only a missing value was seen here
 
 
@@ -35,6 +36,14 @@ class Shape:
         return frozenset(each.name for each in self.fields if each.kind in (lines.NUMBER, lines.WORD))
 
     @property
+    def is_json(self) -> bool:
+        return self.outline.startswith(b"{")
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.fields) and not self.separator and not self.is_json
+
+    @property
     def outline(self) -> bytes:
         """The line with a zero byte for each value."""
         return b"\0".join([*(each.before for each in self.fields), self.after])
@@ -45,6 +54,6 @@ def cut(line: bytes, values: list[tuple[int, int, Field]]) -> Shape:
     fields, at = [], 0
     for start, end, value in values:
         before = line[at:start].rstrip(b" ")  # the kernel skips padding before a value
-        fields.append(Field(before, value.kind, value.name, value.unit, value.option, value.proven))
+        fields.append(replace(value, before=before))
         at = end
     return Shape(tuple(fields), line[at:])

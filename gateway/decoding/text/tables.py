@@ -10,10 +10,13 @@ from itertools import pairwise
 from gateway.decoding.names import clean, distinct
 from gateway.decoding.text.columns import find_columns, fits, is_numeric
 from gateway.decoding.text.shape import Field, Shape
+from gateway.decoding.text.stamps import order_of
 from kernels import lines
 
 _SEPARATORS = (b"\t", b";", b"|", b",", b" ")  # the later ones are the likelier to occur inside a cell
 _UNIT = re.compile(r"\[(.+)\]$")
+_MONITOR = re.compile(rb"\d\d:\d\d:\d\d\.\d{3} -> *")  # what the Arduino serial monitor puts before each line
+_is_word = re.compile(rb"[A-Za-z*#][\w .!*#-]*").fullmatch
 Row = list[bytes]
 
 
@@ -32,9 +35,34 @@ class Table:
 
 def find_table(text: Sequence[bytes], least_rows: int) -> Table | None:
     """The table that most of the lines belong to, if it has `least_rows` rows or more."""
+    stamps = [_MONITOR.match(line) for line in text]
+    if 2 * sum(map(bool, stamps)) > len(text):
+        table = find_table(
+            [line[stamp.end() :] if stamp else line for line, stamp in zip(text, stamps)], least_rows
+        )
+        return table and _stamped(table)
     separators = [each for each in _SEPARATORS if each == b" " or any(each in line for line in text)]
     found = [table for separator in separators if (table := _read(text, separator, least_rows))]
     return max(found, key=lambda table: table.rank, default=None)
+
+
+def misfits(table: Shape, line: bytes) -> set[tuple[str, bytes]] | None:
+    """Each channel of numbers that has a word in this row, with the word. None if it is no row of the table."""
+    cells = _cells(line, table.separator)
+    if len(cells) != len(table.fields) - bool(table.fields[0].stop):
+        return None
+    pairs = zip(reversed(table.fields), reversed(cells))
+    return {
+        (field.name, cell)
+        for field, cell in pairs
+        if field.kind == lines.NUMBER and not fits(field, cell) and _is_word(cell)
+    }
+
+
+def _stamped(table: Table) -> Table:
+    first, *others = table.shape.fields
+    stamp = Field(b"", lines.STAMP, option=order_of([b"00:00"]), stop=b" ")
+    return replace(table, shape=replace(table.shape, fields=(stamp, replace(first, before=b" ->"), *others)))
 
 
 def _read(text: Sequence[bytes], separator: bytes, least_rows: int) -> Table | None:

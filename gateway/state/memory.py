@@ -25,13 +25,14 @@ class Memory:
             self._analyzers[node] = Analyzer(node, self._analysis, self._store.load(node))
         return self._analyzers[node]
 
-    def note(self, summary: Summary, now: float) -> None:
-        """Save the node's model if its modes have changed, so that a power cut cannot give an id a new meaning."""
-        saved_s, saved_modes = self._saved.get(summary.node, (-_SAVE_EVERY_S, None))
-        modes = summary.modes.learning, [info.id for info in summary.modes.known]
-        if modes != saved_modes or now - saved_s >= _SAVE_EVERY_S:
-            self._store.save(summary.node, self._analyzers[summary.node].model)
-            self._saved[summary.node] = now, modes
+    def note(self, summaries: list[Summary], now: float) -> None:
+        """Save a model before its new modes are published, so that a power cut cannot give an id a new meaning."""
+        for node, summary in {each.node: each for each in summaries}.items():
+            saved_s, saved_modes = self._saved.get(node, (now, None))
+            modes = summary.modes.learning, [info.id for info in summary.modes.known]
+            if modes != saved_modes or now - saved_s >= _SAVE_EVERY_S:
+                self._store.save(node, self._analyzers[node].model)
+                self._saved[node] = now, modes
 
     def follow_orders(self) -> None:
         for node, order in self._store.orders():

@@ -1,0 +1,96 @@
+"""The outbox and its couriers, each on a thread, so that a dead uplink holds up nothing else."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from gateway.config import Config
+from gateway.identity import gateway_name
+from gateway.messages.formats import Json, Msgpack
+from gateway.outbox.store import Outbox
+from gateway.uplinks.courier import Courier
+from gateway.uplinks.settings import Uplink, uplinks_of
+from gateway.uplinks.transport import Transport
+
+log = logging.getLogger("lampyr.uplink")
+
+OUTBOX_FILE = "outbox.db"
+_TEND_S = 0.5
+_FAREWELL_S = 5.0  # what is still unsent after this waits for the next start
+_AFTER_A_BUG_S = 60.0
+
+
+class Dispatch:
+    """With no uplink there is no outbox. Without `start`, the caller may step the couriers itself."""
+
+    def __init__(self, config: Config, folder: Path, now: Callable[[], float]) -> None:
+        uplinks = uplinks_of(config)
+        self.gateway = gateway_name(config.name) if uplinks or config.name else ""
+        formats = [
+            (Json if each.config.encoding == "json" else Msgpack)(each.config.max_bytes) for each in uplinks
+        ]
+        transports = [_transport(each, self.gateway, format) for each, format in zip(uplinks, formats)]
+        self.outbox: Outbox | None = None
+        self.couriers: list[Courier] = []
+        if uplinks:
+            self.outbox = Outbox(
+                folder / OUTBOX_FILE, [each.name for each in uplinks], int(config.outbox_mb * 1e6)
+            )
+            for uplink, transport, format in zip(uplinks, transports, formats):
+                self.couriers.append(Courier(uplink, self.gateway, transport, format, self.outbox, now))
+        self._threads: list[tuple[threading.Thread, threading.Event]] = []
+        self._closing = threading.Event()
+
+    def start(self) -> None:
+        for courier in self.couriers:
+            news = threading.Event()
+            self._threads.append(
+                (threading.Thread(target=self._run, args=(courier, news), daemon=True), news)
+            )
+            self._threads[-1][0].start()
+
+    def wake(self) -> None:
+        for _, news in self._threads:
+            news.set()
+
+    def close(self) -> None:
+        self._closing.set()
+        self.wake()
+        deadline = time.monotonic() + _FAREWELL_S
+        for thread, _ in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+        for courier in self.couriers if not self._threads else ():
+            courier.close()
+        if self.outbox:
+            self.outbox.close()
+
+    def _run(self, courier: Courier, news: threading.Event) -> None:
+        while not self._closing.is_set():
+            news.clear()
+            try:
+                if not courier.step():
+                    news.wait(_TEND_S)
+            except Exception:  # a thread that died here would leave the gateway running, and mute
+                log.exception("An uplink failed in a way that is a bug in Lampyr; it will be tried again")
+                self._closing.wait(_AFTER_A_BUG_S)
+        while courier.step(last=True):
+            pass
+        courier.close()
+
+
+def _transport(uplink: Uplink, gateway: str, format: Msgpack) -> Transport:
+    """Each is imported only if it is used, to keep the gateway small."""
+    if uplink.kind == "mqtt":
+        from gateway.uplinks.mqtt import MqttTransport
+
+        return MqttTransport(uplink, gateway, partial(format.status, gateway))
+    if uplink.kind == "http":
+        from gateway.uplinks.http import HttpTransport
+
+        return HttpTransport(uplink)
+    from gateway.uplinks.files import FileTransport
+
+    return FileTransport(uplink)
