@@ -19,6 +19,7 @@ from edge.settings import Analysis
 from edge.summary import Alarm, Modes, Statistics, Summary
 from kernels.arrays import F64, I64
 from kernels.modes import UNKNOWN
+from kernels.signals import COUNT
 
 LEARNING_ROWS, LEARNING_WINDOWS = 300, 10
 _BLOCK_VALUES = 1 << 16  # rows wait until they hold about this many, or until `digest`
@@ -136,13 +137,15 @@ class Analyzer:
             self._finish_learning()
         self._alarms |= dict.fromkeys(tracker.close_window(gauge), end)
         self._describe()
+        statistics = self._statistics + Statistics(np.zeros((5, len(roles.channels))))
+        counters = zip(roles.channels, model.habits.take_increases(), statistics.moments[COUNT])
         summary = Summary(
             self.node,
             start,
             end,
             self._rows,
             roles.channels,
-            self._statistics + Statistics(np.zeros((5, len(roles.channels)))),
+            statistics,
             self._quality,
             Modes(
                 learning,
@@ -154,6 +157,7 @@ class Analyzer:
             model.watcher.report(roles, tracker.unknown.on),
             model.picker.select({str(mode.id): mode.sample for mode in tracker.modes}, roles),
             tuple(roles.channels[column].name for column in np.flatnonzero(model.habits.stuck & gauge.used)),
+            {each.name: counted for each, counted, count in counters if each.kind == "counter" and count},
         )
         model.watcher.close_window(model.windows)
         self._need = max(3.0, self._rows / 100)  # so that 1 kHz raises no more alarms than 1 Hz

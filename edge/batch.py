@@ -24,18 +24,23 @@ class Channel:
 
 @dataclass(frozen=True)
 class Quality:
-    """What did not become a row."""
+    """What did not become a row or a reading."""
 
     rejected: int = 0  # damaged frames and unreadable lines
     missing_frames: int = 0  # gaps in a node's sequence numbers; a damaged frame leaves one too
     silent_s: float = 0.0  # time in gaps far longer than the node's usual period
+    codes: tuple[tuple[str, float, int], ...] = ()  # channel, a value taken to mean "missing", and how often
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(
+        codes: dict[tuple[str, float], int] = {}
+        for channel, code, count in self.codes + other.codes:
+            codes[channel, code] = codes.get((channel, code), 0) + count
+        losses = (
             self.rejected + other.rejected,
             self.missing_frames + other.missing_frames,
             self.silent_s + other.silent_s,
         )
+        return type(self)(*losses, tuple((*key, count) for key, count in codes.items()))
 
 
 @dataclass(frozen=True, eq=False)

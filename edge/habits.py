@@ -7,7 +7,21 @@ import numpy as np
 from edge.columns import widened
 from kernels import signals
 from kernels.arrays import F64, Mask
-from kernels.signals import FALLS, FROZE, LAST, LEAP, OTHERS, READINGS, RISES, RUN, SIZE, STEP, STUCK, TRAVEL
+from kernels.signals import (
+    FALLS,
+    FROZE,
+    LAST,
+    LEAP,
+    OTHERS,
+    READINGS,
+    RISEN,
+    RISES,
+    RUN,
+    SIZE,
+    STEP,
+    STUCK,
+    TRAVEL,
+)
 
 _HUGE = 1e100  # beyond any sensor, and small enough to square
 
@@ -56,7 +70,7 @@ class Habits:
 
     def rewind(self) -> None:
         """Get ready to watch the same rows again, knowing what the first pass showed."""
-        self.table[[RUN, STUCK]] = 0
+        self.table[[RUN, RISEN, STUCK]] = 0
         self.table[FROZE] *= self.table[FROZE] >= signals.SATURATING
 
     def clean(self, rows: F64) -> Mask:
@@ -65,6 +79,12 @@ class Habits:
         usual = np.maximum(self.steps, self._travel)
         signals.find_spikes(rows, usual, spiked)
         return ~spiked
+
+    def take_increases(self) -> list[tuple[float, float]]:
+        """Each channel's last value, and its increase as a counter since the last call."""
+        increases = list(zip(*self.table[[LAST, RISEN]].tolist()))
+        self.table[RISEN] = 0
+        return increases
 
     def gauge(self, used: Mask) -> Gauge:
         moves = self.table[RISES] + self.table[FALLS]

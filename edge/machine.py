@@ -48,7 +48,10 @@ class Machine:
             for member in self._members.values()
         ]
         channels = tuple(channel for member in self._members.values() for channel in member.channels)
-        return Batch(self._name, channels, batch.times, np.hstack(columns), batch.quality)
+        codes = tuple((f"{batch.node}.{name}", code, count) for name, code, count in batch.quality.codes)
+        return Batch(
+            self._name, channels, batch.times, np.hstack(columns), replace(batch.quality, codes=codes)
+        )
 
     def _held(self, member: _Member, times: F64) -> F64:
         limit = self._stale_s or member.pace.patience

@@ -204,6 +204,7 @@ class Summary:
     events: tuple[EventUse, ...]
     selection: Selection | None
     stuck: tuple[str, ...] = ()
+    counters: dict[str, tuple[float, float]] = field(default_factory=dict)  # last value, and increase
 
     @property
     def unassigned(self) -> int:
@@ -215,6 +216,10 @@ class Summary:
         events |= {
             each.name: events[each.name] + each if each.name in events else each for each in later.events
         }
+        risen = {
+            name: (last, up + self.counters.get(name, (0, 0))[1])
+            for name, (last, up) in later.counters.items()
+        }
         return replace(
             later,
             start=self.start,
@@ -224,4 +229,5 @@ class Summary:
             modes=self.modes + later.modes,
             events=tuple(events.values()),
             stuck=tuple(dict.fromkeys(self.stuck + later.stuck)),
+            counters=self.counters | risen,
         )

@@ -47,7 +47,8 @@ class PtyLink:
                 self._drain()
         finally:
             self.path.unlink(missing_ok=True)
-            os.close(self._master)
+            master, self._master = self._master, -1  # a thread still writing must not reach its next owner
+            os.close(master)
 
     def write(self, data: bytes) -> None:
         """Blocks while there is no reader, or while the reader is behind."""

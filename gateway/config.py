@@ -1,6 +1,7 @@
 """The gateway's settings: a TOML file, with options from the command line laid over it."""
 
 import difflib
+import math
 import re
 import tomllib
 from collections.abc import Mapping
@@ -23,10 +24,55 @@ class _Table(Struct, forbid_unknown_fields=True, frozen=True):
     pass
 
 
+Parity = Literal["N", "E", "O"]
+Format = Literal["auto", "binary", "json", "influx", "labelled", "delimited"]
+
+
+class ChannelConfig(_Table, frozen=True):
+    name: str | None = None
+    unit: str | None = None
+    scale: Annotated[float, Meta(ge=-1e30, le=1e30)] = 1.0
+    offset: Annotated[float, Meta(ge=-1e30, le=1e30)] = 0.0
+    missing: list[float] | None = None  # as sent. None guesses the common codes
+    valid: tuple[float, float] = (-math.inf, math.inf)  # after scaling
+
+
 class PortConfig(_Table, frozen=True):
     path: str
     baud: Baud | None = None
     name: str | None = None  # of the node; by default the one it announces, or else the port's
+    parity: Parity = "N"
+    dtr: bool = True
+    rts: bool = True
+    format: Format = "auto"
+    id_field: str | None = None
+    channel: dict[str, ChannelConfig] = {}
+
+
+class RegisterConfig(_Table, frozen=True):
+    address: Annotated[int, Meta(ge=0, le=65535)]
+    name: str | None = None
+    table: Literal["holding", "input", "coil", "discrete"] = "holding"
+    type: Literal["int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"] = "uint16"
+    word_order: Literal["big", "little"] = "big"
+    scale: Annotated[float, Meta(ge=-1e30, le=1e30)] = 1.0
+    unit: str = ""
+
+
+class UnitConfig(_Table, frozen=True):
+    id: Annotated[int, Meta(ge=1, le=247)]
+    read: Annotated[list[RegisterConfig], Meta(min_length=1, max_length=512)]
+    name: str | None = None
+
+
+class BusConfig(_Table, frozen=True):
+    path: str
+    unit: Annotated[list[UnitConfig], Meta(min_length=1)]
+    baud: Baud = 9600
+    parity: Parity = "N"
+    stop_bits: Literal[1, 2] = 1
+    every: str = "1s"
+    timeout: str = "0.3s"
 
 
 class MachineConfig(_Table, frozen=True):
@@ -70,6 +116,7 @@ class Config(_Table, frozen=True):
     state: str | None = None
     port: str | list[str | PortConfig] = []
     baud: Baud = 115200
+    modbus: list[BusConfig] = []
     machine: list[MachineConfig] = []
     to: str | list[str | UplinkConfig] = []
     encoding: Encoding = "msgpack"

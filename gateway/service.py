@@ -27,7 +27,7 @@ Watcher = Callable[[Summary | Alarm], None]
 
 
 def serve(config: Config, stop: threading.Event, watcher: Watcher = lambda notice: None) -> None:
-    """Run until `stop` is set, then end the open windows. `watcher` sees all that is published, with its date."""
+    """Run until `stop` is set or the input ends. `watcher` sees all that is published, with its date."""
     clock, analysis, folder = Clock(), config.analysis, state_folder(config.state)
     inputs, machines = Inputs(config, clock.now), _machines(config)
     with ExitStack() as stack:
@@ -39,9 +39,11 @@ def serve(config: Config, stop: threading.Event, watcher: Watcher = lambda notic
         dispatch.start()
         inputs.start()
         try:
-            while not stop.wait(_POLL_S):
+            behind = False
+            while not (stop.wait(0 if behind else _POLL_S) or inputs.ended):
                 now = clock.now()
                 gateway.publish(gateway.pipeline.add(inputs.read(), now) + gateway.pipeline.tick(now))
+                behind = inputs.waiting and clock.now() - now > _POLL_S / 5
         finally:
             now = clock.now()
             gateway.publish(gateway.pipeline.add(inputs.close(), now) + gateway.pipeline.close(now))

@@ -17,8 +17,13 @@ from kernels.scalars import byte, i64, unsigned
 TEXT_START, TEXT_END, KIND, COLUMN, STOP, IN_TABLE, OPTION = range(7)
 FINISH, WORD, STAMP, SKIP, NUMBER, LENIENT = range(6)  # LENIENT is a number, or text that stands for none
 YEAR, MONTH, DAY, HOUR, MINUTE, SECOND = range(1, 7)
-# Entries of `cursor`. LINES counts the lines that matched. The last four describe a NEW_WORD.
-POSITION, ROWS, SHAPE, LINES, WORD_COLUMN, WORD_HASH, WORD_START, WORD_END = range(8)
+# Entries of `cursor`. LINES counts the lines that matched, and BREAKS the line feeds since the last.
+# The last four describe a NEW_WORD.
+POSITION, ROWS, SHAPE, LINES, BREAKS, WORD_COLUMN, WORD_HASH, WORD_START, WORD_END = range(9)
+# Columns of `points`: how many decimals a column has had, in how many values running; the last; doubts since.
+DECIMALS, STREAK, LATEST, DOUBTS = range(4)
+LETTER = 1  # as an OPTION: the value may also be t or f
+AFTER_BLANK = 1 << 16  # added to a row's shape if a blank line came before it
 DONE, FULL, UNKNOWN_LINE, NEW_WORD = range(4)
 
 MISSING_WORDS = (
@@ -45,6 +50,7 @@ def _packed(*words: str) -> I64:
 
 _MISSING, _MONTHS = _packed(*MISSING_WORDS), _packed(*MONTHS)
 _TRUE, _FALSE, _AM, _PM = _packed("true", "false", "am", "pm").tolist()
+_T, _F = b"tf"
 _POWERS = np.array([float(f"1e{power}") for power in range(309)])
 _TAB, _LF, _CR, _SPACE, _QUOTE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _BACKSLASH, _E = b'\t\n\r "+,-.0\\e'
 
@@ -115,8 +121,8 @@ def _past_grouping(data: U8, at: int) -> int:
 
 
 @helper()
-def _number(data: U8, at: int, marks: int, stop: int) -> tuple[int, float]:
-    """Returns the position after the number, or -1, and its value."""
+def _number(data: U8, at: int, marks: int, stop: int) -> tuple[int, float, int]:
+    """Returns the position after the number, or -1; its value; and its decimals, or -1 if it has no digits."""
     negative = byte(data, at) == _MINUS
     at += negative | (byte(data, at) == _PLUS)
     start, digits, power, mark, grouping = at, 0, 0, marks & 255, marks >> 8
@@ -135,7 +141,10 @@ def _number(data: U8, at: int, marks: int, stop: int) -> tuple[int, float]:
                 digits, power = digits * 10 + byte(data, at) - _ZERO, power - 1
             at += 1
     if at == start:
-        return _named_value(data, at - (negative and not _is_letter(byte(data, at))), stop)
+        if marks == LETTER and byte(data, at) | 32 in (_T, _F) and not _is_letter(byte(data, at + 1)):
+            return at + 1, 1.0 if byte(data, at) | 32 == _T else 0.0, -1
+        at, value = _named_value(data, at - (negative and not _is_letter(byte(data, at))), stop)
+        return at, value, -1
     if byte(data, at) | 32 == _E:
         sign = byte(data, at + 1)
         after, exponent = at + 1 + (sign in (_MINUS, _PLUS)), 0
@@ -145,7 +154,31 @@ def _number(data: U8, at: int, marks: int, stop: int) -> tuple[int, float]:
             at = after
         power += -exponent if sign == _MINUS else exponent
     value = _scaled(digits, power)
-    return at, (0.0 - value if negative else value) if value < np.inf else np.nan
+    return at, (0.0 - value if negative else value) if value < np.inf else np.nan, -power
+
+
+@helper()
+def _lost_its_point(value: float, decimals: int, points: F64, column: Any) -> bool:
+    """Whether 2304 is 23.04, in a column that has long had two decimals. A real spike would have them too."""
+    if decimals == points[column, DECIMALS]:
+        points[column, STREAK] += 1
+    elif decimals >= 0:
+        # A printer that drops zeros also gives one decimal for a while, so that takes longer to believe.
+        long = points[column, STREAK] >= (10 if points[column, DECIMALS] > 1 else 80)
+        if decimals == 0 and long and points[column, DOUBTS] < 3:
+            latest, restored = (
+                points[column, LATEST],
+                value / _POWERS[min(abs(int(points[column, DECIMALS])), 308)],
+            )
+            if (
+                abs(restored - latest) < min(abs(latest) / 2 + 1, abs(value - latest) / 8)
+                and abs(value) >= 10
+            ):
+                points[column, DOUBTS] += 1
+                return True
+        points[column, DECIMALS], points[column, STREAK] = decimals, 1
+    points[column, LATEST], points[column, DOUBTS] = value, 0
+    return False
 
 
 @helper()
@@ -205,7 +238,7 @@ def _stamp(data: U8, at: int, end: int, order: int, parts: I64) -> float:
         parts[part] = 0
     seconds, zone, taken = 0.0, 0, 0
     while at < end:
-        start, value, before = at, 0, byte(data, at - 1)
+        start, value, before = at, 0, byte(data, max(at - 1, 0))
         while at < end and _is_digit(byte(data, at)):
             value, at = min(value * 10 + byte(data, at) - _ZERO, 10**12), at + 1
         if at == start:
@@ -248,7 +281,16 @@ def _skip_blanks(data: U8, at: int, stop: int) -> int:
 
 @helper()
 def _match(
-    data: U8, at: int, steps: I32, step: int, text: U8, words: I64, row: F64, cursor: I64, parts: I64
+    data: U8,
+    at: int,
+    steps: I32,
+    step: int,
+    text: U8,
+    words: I64,
+    points: F64,
+    row: F64,
+    cursor: I64,
+    parts: I64,
 ) -> tuple[int, float]:
     """Read one line into `row`. Returns where it ends, or -1 if it has another shape, and its time."""
     seconds = np.nan
@@ -277,9 +319,12 @@ def _match(
                 seconds = part + seconds if seconds == seconds else part
                 at = at if part == part else -1
         elif not (in_table and (byte(data, at) == until or _ends_line(byte(data, at)))):
-            at, row[unsigned(spec[COLUMN])] = _number(
+            column = unsigned(spec[COLUMN])
+            at, row[column], decimals = _number(
                 data, _skip_blanks(data, at, stop) if quoted else at, spec[OPTION], until
             )
+            if at >= 0 and _lost_its_point(row[column], decimals, points, column):
+                return -1, seconds
             if kind == LENIENT and at < 0:
                 at = _text_end(data, start, until, in_table)
         if at < 0:
@@ -296,13 +341,16 @@ def _match(
                 return -1, seconds
 
 
-@kernel("i8(u1[:], i4[:,:], out i4[:,:], u1[:], i8[:,:], out f8[:,:], out f8[:], out i4[:], out i8[:])")
+@kernel(
+    "i8(u1[:], i4[:,:], out i4[:,:], u1[:], i8[:,:], out f8[:,:], out f8[:,:], out f8[:], out i4[:], out i8[:])"
+)
 def scan(
     data: U8,
     steps: I32,
     shapes: I32,
     text: U8,
     words: I64,
+    points: F64,
     values: F64,
     times: F64,
     matched: I32,
@@ -310,7 +358,7 @@ def scan(
 ) -> int:
     """Read lines from the cursor on into `values`, `times` and `matched`, until there is a reason to stop.
 
-    Returns the reason. `data` ends in a line feed. A row of `shapes` holds a shape's first step, and the
+    Returns the reason. `data` ends a line. A row of `shapes` holds a shape's first step, and the
     shape that last came after it, which is tried first. A line that holds nothing gives no row.
     """
     parts = np.empty(SECOND + 1, np.int64)
@@ -329,23 +377,28 @@ def scan(
                 for column in range(len(row)):
                     row[column] = np.nan
                 cursor[WORD_COLUMN] = -1
-                end, seconds = _match(data, at, steps, shapes[shape, 0], text, words, row, cursor, parts)
+                end, seconds = _match(
+                    data, at, steps, shapes[shape, 0], text, words, points, row, cursor, parts
+                )
                 if end >= 0:
                     break
             if end < 0:
+                cursor[BREAKS] = 0
                 return UNKNOWN_LINE
             if cursor[WORD_COLUMN] >= 0:
                 return NEW_WORD
             shapes[cursor[SHAPE], 1] = shape
             cursor[SHAPE] = shape
             cursor[LINES] += 1
-            times[cursor[ROWS]], matched[cursor[ROWS]] = seconds, shape
+            times[cursor[ROWS]], matched[cursor[ROWS]] = seconds, shape + AFTER_BLANK * (cursor[BREAKS] > 1)
+            cursor[BREAKS] = 0
             blank = seconds != seconds and steps[shapes[shape, 0], IN_TABLE] > 0 and len(row) != 1
             for column in range(len(row) if blank else 0):
                 if row[column] == row[column]:
                     blank = False
                     break
             cursor[ROWS] += not blank and steps[shapes[shape, 0], KIND] != FINISH
+        cursor[BREAKS] += byte(data, end) == _LF
         cursor[POSITION] = end + 1
     return DONE
 
@@ -362,7 +415,7 @@ def fold(values: F64, times: F64, matched: I32, parts: Mask, record: F64, filled
     """Join lines that each give part of a record, in place. Returns how many rows are complete.
 
     parts (shapes, columns) marks what each shape gives; one that gives nothing there is a whole row. The
-    open `record`, with its time last, ends when it has all the parts or when one comes again.
+    open `record`, with its time last, ends when it has all the parts, when one comes again, or at a blank line.
     """
     count = wanted = 0
     for column in range(len(filled)):
@@ -372,7 +425,7 @@ def fold(values: F64, times: F64, matched: I32, parts: Mask, record: F64, filled
         wanted += given
     line = np.empty(len(record))
     for i in range(len(values)):
-        part, size, held, repeated = parts[matched[i]], 0, 0, False
+        part, size, held, repeated = parts[matched[i] % AFTER_BLANK], 0, 0, False
         for column in range(len(filled)):
             line[column] = values[i, column]
             size, held, repeated = (
@@ -385,6 +438,7 @@ def fold(values: F64, times: F64, matched: I32, parts: Mask, record: F64, filled
             _put(line, values, times, count)
             count += 1
             continue
+        repeated |= matched[i] >= AFTER_BLANK and held > 0
         if repeated:
             _put(record, values, times, count)
             count, held = count + 1, 0

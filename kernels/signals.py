@@ -12,9 +12,9 @@ COUNT, LEAST, MOST, MEAN, SQUARES = range(5)
 # Rows of `habits`, which start at zero. LAST, SECOND and THIRD are the latest readings, and RUN is how often
 # LAST has come in a row. STEP is the smallest change, and LEAP the largest that lasted. ECHOES counts changes
 # that were followed by a repeat, and OTHERS what is not 0 or 1. SIZE sums magnitudes, and TRAVEL changes.
-LAST, SECOND, THIRD, RUN, STEP, LEAP, READINGS, RISES, FALLS, ECHOES, OTHERS, SIZE, TRAVEL, FROZE, STUCK = (
-    range(15)
-)
+# RISEN is a counter's increase: a fall to under half is a reset, after which it has counted up from zero.
+LAST, SECOND, THIRD, RUN, STEP, LEAP, READINGS, RISES, FALLS = range(9)
+ECHOES, OTHERS, SIZE, TRAVEL, RISEN, FROZE, STUCK = range(9, 16)
 LEVEL, ON = range(2)  # a latch's state
 RECENT, WORD, CHANGED, UPDATED = range(4)  # rows of what `look_back` remembers, which start as NaN
 
@@ -65,14 +65,8 @@ def watch(rows: F64, habits: F64) -> None:
     """
     for c in range(rows.shape[1]):
         h = habits[:, c]
-        last, second, third, run, step, leap = (
-            h[LAST],
-            h[SECOND],
-            h[THIRD],
-            h[RUN],
-            h[STEP] or np.inf,
-            h[LEAP],
-        )
+        last, second, third, run = h[LAST], h[SECOND], h[THIRD], h[RUN]
+        step, leap, risen = h[STEP] or np.inf, h[LEAP], h[RISEN]
         readings, rises, falls, echoes, others = h[READINGS], h[RISES], h[FALLS], h[ECHOES], h[OTHERS]
         size, travel, froze, stuck = h[SIZE], h[TRAVEL], h[FROZE], h[STUCK]
         for i in range(len(rows)):
@@ -84,6 +78,7 @@ def watch(rows: F64, habits: F64) -> None:
             readings, others = readings + 1, others + ((x != 0) & (x != 1))
             leap = max(leap, min(abs(last - second), abs(x - third)))
             if x != last:
+                risen += x if 0 <= x < last / 2 else x - last
                 rises, falls, size = rises + (x > last), falls + (x < last), size + abs(x)
                 step, travel, run, stuck = min(step, abs(x - last)), travel + abs(x - last), 0, 0
             last, second, third, run = x, last, second, run + 1
@@ -95,14 +90,8 @@ def watch(rows: F64, habits: F64) -> None:
                     rows[earlier, c] = np.nan
             if stuck:
                 rows[i, c] = np.nan
-        h[LAST], h[SECOND], h[THIRD], h[RUN], h[STEP], h[LEAP] = (
-            last,
-            second,
-            third,
-            run,
-            step if step < np.inf else 0,
-            leap,
-        )
+        h[LAST], h[SECOND], h[THIRD], h[RUN] = last, second, third, run
+        h[STEP], h[LEAP], h[RISEN] = step if step < np.inf else 0, leap, risen
         h[READINGS], h[RISES], h[FALLS], h[ECHOES], h[OTHERS] = readings, rises, falls, echoes, others
         h[SIZE], h[TRAVEL], h[FROZE], h[STUCK] = size, travel, froze, stuck
 

@@ -113,7 +113,12 @@ def analyze(file: Path, as_json: bool, assign: Path | None, html: Path | None, *
 
 @main.command()
 @click.argument("config", type=_INPUT, required=False)
-@click.option("--port", metavar="PORT", multiple=True, help="A serial port, or a pyserial URL.")
+@click.option(
+    "--port",
+    metavar="PORT",
+    multiple=True,
+    help="A serial port, a glob in quotes, a pyserial URL, or - for standard input.",
+)
 @click.option("--baud", type=int, help="The ports' speed.  [default: 115200]")
 @click.option(
     "--to",
@@ -144,6 +149,38 @@ def run(config: Path | None, **options: Any) -> None:
     from lampyr.commands.run import run
 
     run(config, options)
+
+
+@main.command()
+@click.argument("port", required=False)
+@click.option(
+    "--baud", type=click.IntRange(50), help="Try only this rate.  [default: the common ones; 9600 for Modbus]"
+)
+@click.option(
+    "--seconds", type=click.FloatRange(0.1), default=6, help="How long to listen at each rate.  [default: 6]"
+)
+@click.option("--unit", type=click.IntRange(1, 247), help="Read this Modbus unit once.")
+@click.option(
+    "--read",
+    metavar="input:30:float32",
+    multiple=True,
+    help="What to read of it: TABLE:ADDRESS[:TYPE[:ORDER]].",
+)
+@click.option(
+    "--parity", type=click.Choice(["N", "E", "O"]), default="N", help="The Modbus parity.  [default: N]"
+)
+def probe(
+    port: str | None, baud: int | None, seconds: float, unit: int | None, read: list[str], parity: str
+) -> None:
+    """List ports, or show what a board is saying and how it will be read."""
+    from lampyr.commands import probe
+
+    if port is None:
+        probe.list_all()
+    elif unit or read:
+        probe.probe_modbus(port, baud, parity, unit or 1, read)
+    else:
+        probe.probe(port, baud, seconds)
 
 
 @main.command()

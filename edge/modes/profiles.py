@@ -67,18 +67,33 @@ def find_modes(rows: F64, gauge: Gauge, seed: int = 0, known: Recogniser | None 
     centres = known.profiles[:, CENTRE] if known else whole[:0]
     groups = discover(rows, gauge, grain, centres, seed)
     profiles = [profile_of(rows[group]) for group in groups]
-    labels = Recogniser(profiles, profiles, gauge).assign(rows)
+    alike = _first_alike(np.array(profiles)[:, :, gauge.used])
+    labels = np.append(alike, [-1, -1])[Recogniser(profiles, profiles, gauge).assign(rows)]
     cores = [np.flatnonzero(labels == mode) for mode in range(len(groups))]
     return sorted([core for core in cores if len(core) >= MIN_ROWS] or groups, key=len, reverse=True)
 
 
+def _contrasts(profiles: F64, mode: int) -> F64:
+    """How many spreads each of the profiles lies from one of them, in each column."""
+    own = profiles[mode]
+    spreads = own[BELOW] + own[ABOVE] + profiles[:, BELOW] + profiles[:, ABOVE] + 1e-100
+    return np.nan_to_num(4 * np.abs(profiles[:, CENTRE] - own[CENTRE]) / spreads)  # type: ignore[no-any-return]
+
+
+def _first_alike(profiles: F64) -> list[int]:
+    """For each profile, the first that it cannot be told from. Two cuts can leave one heap in two pieces."""
+    first: list[int] = []
+    for mode in range(len(profiles)):
+        contrasts = _contrasts(profiles, mode)[:mode]
+        alike = np.flatnonzero(np.linalg.norm(contrasts, axis=1) < _USUAL)
+        first.append(first[alike[0]] if len(alike) else mode)
+    return first
+
+
 def distinctive(profiles: F64, mode: int, count: int) -> list[int]:
     """The columns that best set one of the profiles apart: the best against each other mode, nearest first."""
-    others = np.delete(profiles, mode, axis=0)
-    own = profiles[mode]
-    spreads = own[BELOW] + own[ABOVE] + others[:, BELOW] + others[:, ABOVE]
-    apart = np.nan_to_num(4 * np.abs(others[:, CENTRE] - own[CENTRE]) / spreads)
-    if not len(others):
+    apart, own = np.delete(_contrasts(profiles, mode), mode, axis=0), profiles[mode]
+    if not len(apart):
         return list(np.flatnonzero(~np.isnan(own[CENTRE]))[:count].tolist())
     overall = np.log1p(apart).sum(axis=0)
     nearest = apart[apart.max(axis=1).argmin()].argmax()

@@ -133,11 +133,15 @@ def _document(message: wire.SummaryMessage, catalog: Catalog) -> Document:
         message.rows,
         tuple(catalog.channels[at] for at in columns),
         statistics,
-        Quality(*message.losses or ()),
+        Quality(
+            *message.losses or (0, 0, 0),
+            codes=tuple((names[at], code, count) for at, code, count in message.codes),
+        ),
         Modes(bool(message.flags & wire.LEARNING), catalog.modes, uses, message.current, message.changes),
         tuple(events.values()),
         _selection(message.selection, names, catalog.label) if message.selection else None,
         tuple(names[at] for at in message.stuck),
+        {names[at]: (last, increase) for at, last, increase in message.counters},
     )
     first = message.last if message.first is None else message.first
     document = report_document(Report(_origin(message), first, message.last, catalog, summary))

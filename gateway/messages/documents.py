@@ -74,6 +74,11 @@ def _channels(summary: Summary) -> dict[str, Document]:
         else:
             named = zip(("min", "max", "mean", "std"), numbers)
             document |= {key: number if count and math.isfinite(number) else None for key, number in named}
+        document |= zip(("last", "increase"), summary.counters.get(channel.name, ()))
+        if codes := {
+            f"{code:g}": count for name, code, count in summary.quality.codes if name == channel.name
+        }:
+            document["missing_codes"] = codes
         documents[channel.name] = document
     return documents
 

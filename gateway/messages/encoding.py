@@ -95,6 +95,7 @@ class _Readings:
             report.catalog.channels,
             summary.statistics.words,
         )
+        self._counters, self._codes = summary.counters, summary.quality.codes
         self._counts = moments[COUNT].astype(int).tolist()
         columns = zip(
             *moments[[LEAST, MOST, MEAN]].tolist(),
@@ -108,6 +109,15 @@ class _Readings:
     def fill(self, message: wire.SummaryMessage, columns: Sequence[int]) -> wire.SummaryMessage:
         message.columns = None if columns == range(len(self._channels)) else list(columns)
         message.values, message.words = [], []
+        places = {self._channels[at].name: at for at in columns} if self._counters or self._codes else {}
+        message.counters = [
+            (places[name], _short(last), _short(float(f"{increase:.12g}")))
+            for name, (last, increase) in self._counters.items()
+            if name in places
+        ]
+        message.codes = [
+            (places[name], _short(code), count) for name, code, count in self._codes if name in places
+        ]
         message.missing = [
             (at, self._rows - self._counts[at]) for at in columns if self._counts[at] < self._rows
         ]
@@ -245,4 +255,4 @@ def _places(catalog: Catalog) -> dict[str, int]:
 
 
 def _short(value: float) -> wire.Number:
-    return int(value) if value.is_integer() and abs(value) < 2**52 else value
+    return int(value) if value % 1 == 0 and abs(value) < 2**52 else value

@@ -112,6 +112,8 @@ class SummaryMessage(_Message, tag="s", kw_only=True):
     values: list[Number] = field(name="x", default=[])
     missing: list[tuple[Count, Count]] = field(name="y", default=[])
     words: list[list[Count]] = field(name="w", default=[])
+    counters: list[tuple[Count, Number, Number]] = field(name="n", default=[])  # column, last, increase
+    codes: list[tuple[Count, Number, Count]] = field(name="j", default=[])  # column, code, how often
 
 
 LEARNING, UNTRUSTED_CLOCK, CUT_SHORT = 1, 2, 4  # bits of `flags`

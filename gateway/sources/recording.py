@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from edge.batch import Batch
+from gateway.conditioning import Conditioner
 from gateway.decoding.names import clean
 from gateway.decoding.stream import StreamDecoder
 from gateway.errors import GatewayError
@@ -22,13 +23,13 @@ _CLOCK = re.compile(r"(?:.*[._ ])?(?:time|timestamp|ts|epoch|unix|(millis)|(micr
 def read_recording(path: Path, progress: Callable[[int], None] = lambda size: None) -> Iterator[Batch]:
     """The file's rows. `progress` is told how many more of the file's bytes have been read."""
     decoder = StreamDecoder(clean(Path(path.name.removesuffix(".gz")).stem), recorded=True)
-    rows = position = 0
+    condition, rows, position = Conditioner(), 0, 0
     try:
         with path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if path.suffix == ".gz" else raw
             while True:
                 data = file.read(_CHUNK_BYTES)
-                for batch in decoder.feed(data, math.nan) if data else decoder.close():
+                for batch in condition(decoder.feed(data, math.nan) if data else decoder.close()):
                     rows += len(batch)
                     yield _dated(batch)
                 if not data:

@@ -83,7 +83,13 @@ def _channels(summary: Summary) -> Iterator[str]:
             shown = (
                 [*(number(value, deviation) for value in values), number(deviation)] if count else [""] * 4
             )
-            notes = [units[channel.name].strip(), "counter" * (channel.kind == "counter"), missing]
+            notes = [
+                units[channel.name].strip(),
+                f"counter, up {number(counted[1])}"
+                if (counted := summary.counters.get(channel.name))
+                else "",
+                missing,
+            ]
             rows.append([channel.name, *shown, ", ".join(filter(None, notes))])
     yield from (*_aligned(rows, "<>>>><"), *words)
     if len(summary.channels) > _MAX_CHANNELS:

@@ -65,9 +65,18 @@ def troubles(summary: Summary) -> list[str]:
         quality.rejected and f"{quality.rejected:,} damaged or unreadable, and skipped",
         quality.missing_frames and f"{counted(quality.missing_frames, 'frame')} missing",
         quality.silent_s and f"silent for {duration(quality.silent_s)}",
+        quality.codes and f"taken for missing: {codes(quality.codes)}",
         summary.stuck and f"stuck: {', '.join(summary.stuck)}",
     ]
     return [each for each in said if isinstance(each, str)]
+
+
+def codes(taken: tuple[tuple[str, float, int], ...]) -> str:
+    said = []
+    for code in dict.fromkeys(code for _, code, _ in taken):
+        names = [name for name, each, _ in taken if each == code]
+        said.append(f"{code:g} in {', '.join(names) if len(names) <= 3 else counted(len(names), 'channel')}")
+    return "; ".join(said)
 
 
 def mode_name(info: ModeInfo) -> str:

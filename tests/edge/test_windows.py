@@ -67,6 +67,12 @@ def test_a_window_of_nothing_but_losses_has_a_summary():
     assert summary_document(stream.windows.tick(65)[0])["channels"]["a"]["mean"] is None
 
 
+def test_a_counter_gives_its_last_value_and_its_increase_across_resets_and_windows():
+    energy = np.concatenate([1000 + np.arange(150) * 2, np.arange(1, 101) * 2])
+    found = summary_document(Stream(60).total(energy[:, None]))["channels"]["c0"]
+    assert (found["kind"], found["last"], found["increase"]) == ("counter", 200, 298 + 200)
+
+
 def test_the_label_decides_what_is_selected(random):
     rows, _ = two_states(random, 2000)
     grade = random.integers(2, size=2000)

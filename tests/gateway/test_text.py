@@ -104,6 +104,37 @@ def test_a_column_that_has_been_empty_may_turn_out_to_hold_words():
     assert decoded.rows[499:] == [[1, None], [2, "E12"], [3, None], [4, "7"]]
 
 
+def test_a_blank_line_ends_a_record_so_a_late_start_pairs_rightly():
+    decoded = lines("b = 0", *(line for n in range(1, 7) for line in ("", f"a = {n}", f"b = {n}")))
+    assert decoded.rows[-2:] == [[5, 5], [6, 6]]
+
+
+@pytest.mark.parametrize("form", ["{},1", "t:{} n:1", '{{"t":{},"n":1}}'])
+def test_a_lost_decimal_point_is_damage_and_a_real_spike_is_not(form):
+    decoded = lines(
+        *(
+            form.format(t)
+            for t in ["23.01"] * 15 + ["2304", "23.05", "2304.00", "0"] + ["23.01"] * 15 + ["2304"] * 9
+        )
+    )
+    assert [row[0] for row in decoded.rows[14:18]] == [23.01, 23.05, 2304, 0]
+    assert decoded.rows[-1][0] == 2304  # new firmware that prints whole numbers is followed
+
+
+@pytest.mark.parametrize(
+    ("later", "names"),
+    [
+        (["volts,amps", *["3,4"] * 9], ["volts", "amps"]),
+        (["3 4 5"] * 9, ["c1", "c2"]),
+        (["x:3 y:4"] * 9, ["x", "y"]),
+    ],
+)
+def test_a_change_of_format_is_followed(later, names):
+    decoded = lines("temp,rpm", *["1,2"] * 9, *later)
+    assert (decoded.names[:4], decoded.quality.rejected) == (["temp", "rpm", *names], 0)
+    assert [row[:4] for row in decoded.rows[9:]] == [[None, None, 3, 4]] * 9
+
+
 def test_the_serial_monitors_stamps_date_a_table():
     decoded = lines(*["00:01:00.250 -> 20.26,50.3"] * 4, recorded=True)
     assert (decoded.rows[0], decoded.times[0]) == ([20.26, 50.3], 60.25)

@@ -121,6 +121,17 @@ def test_the_failures_of_ai4i_are_explained_by_their_documented_rules(lampyr, da
     )
 
 
+def test_air_qualitys_missing_code_stays_out_of_the_means(lampyr, data):
+    path = data / "air-quality/AirQualityUCI.csv"
+    found = json.loads(lampyr("analyze", path, "--json").stdout)
+    table = pd.read_csv(path, sep=";", decimal=",").dropna(how="all").dropna(how="all", axis=1).iloc[:, 2:]
+    assert (found["rows"], found["rejected"], list(found["channels"])) == (9357, 0, list(table))
+    for name, values in table.items():
+        channel = found["channels"][name]
+        assert channel["mean"] == pytest.approx(values[values != -200].mean(), rel=1e-12)
+        assert channel["missing_codes"] == {"-200": (values == -200).sum()}
+
+
 def test_cmapss_as_it_stands(lampyr, data, tmp_path):
     found = json.loads(
         lampyr(
@@ -131,18 +142,33 @@ def test_cmapss_as_it_stands(lampyr, data, tmp_path):
     assert adjusted_rand_score(panels.cmapss()[1], pd.read_csv(tmp_path / "modes.csv")["mode"]) >= 0.95
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("occupancy-detection/datatraining.txt", {}),
-        ("skab/other/6.csv", {"sep": ";"}),
-        ("gtzan-features/features_30_sec.csv", {}),
-    ],
-)
-def test_statistics_match_pandas(lampyr, data, name, options):
-    found = json.loads(lampyr("analyze", data / name, "--json").stdout)["channels"]
-    for column, values in pd.read_csv(data / name, **options).select_dtypes("number").items():
-        expected = len(values), values.min(), values.max(), values.mean(), np.std(values)
-        assert [found[column][key] for key in ("count", "min", "max", "mean", "std")] == pytest.approx(
-            expected, rel=1e-11
+TABLES = {
+    "ai4i2020/*": {},
+    "cmapss/*": {"sep": r"\s+", "header": None, "nrows": 17141},
+    "gtzan-features/*": {},
+    "occupancy-detection/*": {},
+    "room-occupancy/*": {},
+    "skab/*/*": {"sep": ";"},
+    "steel-plates/*": {},
+    "tennessee-eastman/*.dat": {"sep": r"\s+", "header": None},
+    "uci-classic/glass.data": {"skipinitialspace": True},
+    "uci-classic/vowel*": {"header": None},
+}
+
+
+@pytest.mark.parametrize("pattern", TABLES)
+def test_with_no_flags_statistics_match_pandas_with_the_right_ones(lampyr, data, pattern):
+    paths = list(data.glob(pattern))
+    assert paths
+    for path in paths:
+        found, table = (
+            json.loads(lampyr("analyze", path, "--json").stdout),
+            pd.read_csv(path, **TABLES[pattern]),
         )
+        assert found["rows"] == len(table)
+        for column, values in table.select_dtypes("number").items():
+            channel = found["channels"][f"c{column + 1}" if isinstance(column, int) else column]
+            expected = len(values), values.min(), values.max(), values.mean(), np.std(values)
+            assert [channel[key] for key in ("count", "min", "max", "mean", "std")] == pytest.approx(
+                expected, 1e-11, 1e-9
+            )

@@ -3,7 +3,7 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-BENCHMARKS = ("clustering", "modes", "selection", "counting", "decoding", "footprint", "uplink")
+BENCHMARKS = ("clustering", "modes", "selection", "counting", "decoding", "reading", "footprint", "uplink")
 
 for name in sys.argv[1:] or BENCHMARKS:
     if name not in BENCHMARKS:

@@ -9,17 +9,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.batch import MAX_CHANNELS, Batch, Quality
+from gateway.decoding.text.influx import influx_shape
 from gateway.decoding.text.jsonlines import json_shape
 from gateway.decoding.text.labelled import labelled_shape
 from gateway.decoding.text.reader import ShapeReader
 from gateway.decoding.text.shape import Shape
-from gateway.decoding.text.tables import Table, find_table, misfits
+from gateway.decoding.text.tables import Table, find_table, is_header, misfits
 
 log = logging.getLogger("lampyr.text")
 
 MAX_LINE_BYTES = 32768
 _REPEATS = 3  # boot text and damaged lines seldom come this often within
 _HORIZON = 64  # this many lines
+_DIALECTS = {"json": json_shape, "influx": influx_shape, "labelled": labelled_shape}
 _PREVIEW_LINES = 400
 _SPOILT = b"\x01"
 _NOISE = re.compile(rb"[\x00-\x08\x0a-\x1f]")
@@ -35,9 +37,15 @@ class _Held:
 class TextDecoder:
     """Bytes in, batches out. Lines are held while their shape is learned, then read; the rest are counted."""
 
-    def __init__(self, node: str, recorded: bool = False) -> None:
-        """A `recorded` stream is a file: its first chunk shows the layout, and its last line needs no end."""
+    def __init__(self, node: str, recorded: bool = False, format: str = "auto") -> None:
+        """A `recorded` stream is a file: its first chunk shows the layout, and its last line needs no end.
+
+        A `format` other than "auto" is the only dialect that is learned.
+        """
         self._node, self._recorded = node, recorded
+        self._dialects = [shape_of for name, shape_of in _DIALECTS.items() if format in ("auto", name)]
+        self._tables = format in ("auto", "delimited")
+        self._headed = False  # a table took its names from a header
         self._reader = ShapeReader()
         self._rest = b""
         self._held: deque[_Held] = deque()
@@ -74,7 +82,7 @@ class TextDecoder:
             self._read(self._rest + b"\n")
         elif self._rest.strip(_SPOILT + b" "):
             self._rejected += 1
-        if not self.reading:  # a stream of a few lines
+        if not self._reader.shapes:  # a stream of a few lines
             self._adopt(self._repeated(1 if self._recorded else _REPEATS))
         self._reader.end_record()
         self._rejected += len(self._held)
@@ -95,7 +103,7 @@ class TextDecoder:
         head = [
             line.strip(b" \r\n") if len(line) <= MAX_LINE_BYTES else b"" for line in text[:_PREVIEW_LINES]
         ]
-        named = sum(_own_shape(line) is not None for line in head[-20:])
+        named = sum(self._own_shape(line) is not None for line in head[-20:])
         table = None if 2 * named > len(head[-20:]) else find_table(head, 1)
         if table is None or not self._add_table(table, head):
             return data
@@ -109,10 +117,10 @@ class TextDecoder:
         if len(line) > MAX_LINE_BYTES or _NOISE.search(line):
             self._rejected += 1
             return
-        shape = _own_shape(line)
+        shape = self._own_shape(line)
         self._held.append(_Held(self._reader.lines_read + self._unread, line, shape))
         if shape is None:
-            if not self._try_words():
+            if self._tables and not (self._try_header() or self._try_words()):
                 self._try_table()
         elif shape in self._reader.shapes:
             pass  # the kernel refused this line, and would again
@@ -120,6 +128,9 @@ class TextDecoder:
             self._adopt([shape] * self._has_sound_keys(shape))
         elif shape in self._repeated(_REPEATS + 1):  # by then the other lines of its record have come enough
             self._adopt(self._repeated(_REPEATS))
+
+    def _own_shape(self, line: bytes) -> Shape | None:
+        return next(filter(None, (shape_of(line.rstrip()) for shape_of in self._dialects)), None)
 
     def _has_sound_keys(self, shape: Shape) -> bool:
         """JSON shows its own damage, except in a key. A damaged key takes the place of a known one."""
@@ -140,6 +151,16 @@ class TextDecoder:
             and shape not in known
             and (run[shape] >= times or not any(_is_torn(shape, whole) for whole in known))
         ]
+
+    def _try_header(self) -> bool:
+        """A new header over as many columns means new firmware. Its rows must not go to the old names."""
+        line = self._held[-1].line
+        if not (
+            self._headed and any(is_header(table, line) for table in self._reader.shapes if table.separator)
+        ):
+            return False
+        self._reader.forget()
+        return True
 
     def _try_words(self) -> bool:
         """Whether the latest line is a row of a known table. A word that recurs in it is no damage."""
@@ -165,7 +186,7 @@ class TextDecoder:
 
     def _try_table(self) -> None:
         """A table's rows do not name their values, so only an unbroken run of them starts a new one."""
-        least = _REPEATS if not self.reading else 2 * _REPEATS
+        least = _REPEATS if not self._reader.shapes else 2 * _REPEATS
         run = self._run()[-2 * least - 2 :]
         if len(run) < least or any(held.shape for held in run[-least:]):
             return
@@ -177,6 +198,7 @@ class TextDecoder:
     def _add_table(self, table: Table, text: list[bytes]) -> bool:
         if not self._add(table.shape):
             return False
+        self._headed = bool(table.headings)
         for at in table.headings:  # a board prints them again at each reset
             self._reader.add(Shape((), text[at].rstrip()))
         return True
@@ -198,7 +220,7 @@ class TextDecoder:
 
     def _read_held(self) -> None:
         waiting = len(self._held)
-        self._held = deque(held for held in self._held if list(self._reader.read(held.line + b"\n")))
+        self._held = deque(held for held in self._held if list(self._reader.read(held.line + b"\r")))
         self._unread -= waiting - len(self._held)
 
     def _expire(self) -> None:
@@ -221,11 +243,6 @@ class TextDecoder:
             batches.append(Batch(self._node, channels, np.empty(0), np.empty((0, len(channels))), quality))
             self._rejected = 0
         return batches
-
-
-def _own_shape(line: bytes) -> Shape | None:
-    line = line.rstrip()
-    return json_shape(line) if line.startswith(b"{") else labelled_shape(line)
 
 
 def _is_torn(shape: Shape, whole: Shape) -> bool:

@@ -29,7 +29,8 @@ class ShapeReader:
         self._starts = np.empty((0, 2), np.int32)
         self._text = np.empty(0, np.uint8)
         self._words = np.zeros((0, MAX_WORDS), np.int64)
-        self._cursor = np.zeros(8, np.int64)
+        self._points = np.zeros((0, 4))
+        self._cursor = np.zeros(lines.WORD_END + 1, np.int64)
         self._values, self._stamps = np.empty((1, 0)), np.empty(1)
         self._matched = np.empty(4096, np.int32)
         self._parts = np.zeros((0, 0), bool)  # the columns that each labelled shape gives of a record
@@ -46,9 +47,7 @@ class ShapeReader:
     def add(self, shape: Shape) -> None:
         self.end_record()
         if len(self.shapes) == MAX_SHAPES:
-            self.shapes.clear()
-            self._steps, self._starts, self._text = self._steps[:0], self._starts[:0], self._text[:0]
-            self._cursor[lines.SHAPE] = 0
+            self.forget()
         steps, at = [], len(self._text)
         fields = (*shape.fields, Field(shape.after, lines.FINISH))
         for field, following in zip(fields, (*fields[1:], fields[-1])):
@@ -63,6 +62,7 @@ class ShapeReader:
         self.shapes.append(shape)
         if len(self.channels) > len(self._words):
             self._words = np.pad(self._words, ((0, len(self.channels) - len(self._words)), (0, 0)))
+            self._points = np.pad(self._points, ((0, len(self.channels) - len(self._points)), (0, 0)))
             rows = min(len(self._matched), _BUFFER_VALUES // len(self.channels))
             self._values, self._stamps = np.empty((rows, len(self.channels))), np.empty(rows)
         given = [each.names if each.is_labelled else frozenset() for each in self.shapes]
@@ -70,6 +70,13 @@ class ShapeReader:
             [[channel.name in names for channel in self.channels] for names in given], bool
         )
         self._record, self._filled = np.empty(len(self.channels) + 1), np.zeros(len(self.channels), bool)
+
+    def forget(self) -> None:
+        """Drop the shapes. The channels stay."""
+        self.end_record()
+        self.shapes.clear()
+        self._steps, self._starts, self._text = self._steps[:0], self._starts[:0], self._text[:0]
+        self._cursor[lines.SHAPE] = 0
 
     def allow_text(self, name: str) -> None:
         """Text has come where numbers do. It stands for a missing one, unless there has never been one."""
@@ -105,6 +112,7 @@ class ShapeReader:
                 self._starts,
                 self._text,
                 self._words,
+                self._points,
                 self._values,
                 self._stamps,
                 self._matched,

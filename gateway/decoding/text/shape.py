@@ -10,6 +10,10 @@ MISSING = rb"[-+]?(?i:%b)" % b"|".join(
     re.escape(word.encode()) for word in sorted(lines.MISSING_WORDS, key=len)[::-1]
 )
 
+SERIES = (
+    "(series)"  # a channel that holds an Influx line's measurement and tags. Each of its values is a node
+)
+
 is_number = re.compile(rb"%b|(?i:true|false)" % NUMBER).fullmatch
 is_missing = re.compile(rb"%b|" % MISSING).fullmatch
 
@@ -41,7 +45,7 @@ class Shape:
 
     @property
     def is_labelled(self) -> bool:
-        return bool(self.fields) and not self.separator and not self.is_json
+        return bool(self.fields) and not (self.separator or self.is_json or self.fields[0].name == SERIES)
 
     @property
     def outline(self) -> bytes:

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from gateway.decoding.names import clean, distinct
 from gateway.decoding.text.columns import find_columns, fits, is_numeric
-from gateway.decoding.text.shape import Field, Shape
+from gateway.decoding.text.shape import Field, Shape, is_missing
 from gateway.decoding.text.stamps import order_of
 from kernels import lines
 
@@ -57,6 +57,19 @@ def misfits(table: Shape, line: bytes) -> set[tuple[str, bytes]] | None:
         for field, cell in pairs
         if field.kind == lines.NUMBER and not fits(field, cell) and _is_word(cell)
     }
+
+
+def is_header(table: Shape, line: bytes) -> bool:
+    """Whether the line has a name over each of the table's columns, some of which hold numbers."""
+    cells = _cells(line, table.separator)
+    numbers = sum(field.kind == lines.NUMBER and field.proven for field in table.fields)
+    named = all(re.match(rb"[A-Za-z]", cell) and not is_missing(cell) for cell in cells)
+    return (
+        table.separator != b" "
+        and numbers > 1
+        and named
+        and len(set(cells)) == len(cells) == len(table.fields)
+    )
 
 
 def _stamped(table: Table) -> Table:

@@ -1,0 +1,110 @@
+"""Between the decoder and the analysis: devices told apart, missing-value codes blanked, names and scales."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from edge.batch import Batch, Channel, Quality
+from edge.roles import find_channel
+from gateway.config import ChannelConfig
+from gateway.decoding.names import clean, distinct
+from gateway.decoding.text.shape import SERIES
+from kernels import codes
+from kernels.arrays import F64
+
+MAX_DEVICES = 64  # on one port
+
+
+@dataclass(eq=False)
+class Conditioner:
+    """One source's rules. `channels` is by the names that the decoder gives."""
+
+    channels: Mapping[str, ChannelConfig] = field(default_factory=dict)
+    id_field: str | None = None
+    _seen: dict[str, F64] = field(default_factory=dict)  # by node
+    _latest: dict[str, str] = field(default_factory=dict)  # each split node's last device
+
+    def __call__(self, batches: Iterable[Batch]) -> list[Batch]:
+        return [self._converted(self._blanked(part)) for batch in batches for part in self._by_device(batch)]
+
+    def _by_device(self, batch: Batch) -> Iterator[Batch]:
+        column = find_channel(batch.channels, self.id_field or SERIES)
+        if column is None:
+            yield batch
+            return
+        ids, words = batch.values[:, column], batch.channels[column].words
+        channels, rejected = batch.channels[:column] + batch.channels[column + 1 :], int(np.isnan(ids).sum())
+        for id in np.unique(ids[~np.isnan(ids)]).tolist():
+            device, own = words[int(id)] if words else f"{id:.15g}", ids == id
+            node = clean(f"{batch.node}.{device}" if self.id_field else device.replace(",", "."))
+            if node not in self._seen and len(self._seen) >= MAX_DEVICES:
+                rejected += int(own.sum())
+                continue
+            self._latest[batch.node] = node
+            yield Batch(node, channels, batch.times[own], np.delete(batch.values[own], column, axis=1))
+        if (quality := batch.quality + Quality(rejected)) != Quality():
+            node = self._latest.get(batch.node, batch.node)
+            yield Batch(node, channels, np.empty(0), np.empty((0, len(channels))), quality)
+
+    def _blanked(self, batch: Batch) -> Batch:
+        values, width = np.ascontiguousarray(batch.values), len(batch.channels)
+        seen = self._seen.get(batch.node, np.empty((3, 0)))[:, :width]
+        fresh = np.array([[np.inf], [-np.inf], [0]]).repeat(width - seen.shape[1], axis=1)
+        seen = self._seen[batch.node] = np.hstack([seen, fresh])
+        declared = {
+            at: (rule.missing, values[:, at].copy())
+            for at, rule in self._rules(batch)
+            if rule.missing is not None
+        }
+        counts = np.zeros((len(codes.CODES), width), np.int64)
+        if not codes.blank_codes(values, seen, counts) and not declared:
+            return batch
+        found = {
+            (at, float(codes.CODES[code])): int(counts[code, at])
+            for code, at in np.argwhere(counts)
+            if at not in declared
+        }
+        for at, (missing, raw) in declared.items():  # the user's word replaces the guess
+            values[:, at] = np.where(np.isin(raw, missing), np.nan, raw)
+            found |= {(at, code): int((raw == code).sum()) for code in missing if code in raw}
+        names = [each.name for each in self._renamed(batch)]
+        taken = tuple((names[at], code, count) for (at, code), count in found.items())
+        return replace(batch, values=values, quality=batch.quality + Quality(codes=taken))
+
+    def _converted(self, batch: Batch) -> Batch:
+        if not self.channels:
+            return batch
+        for at, rule in self._rules(batch):
+            if batch.channels[at].kind != "word":
+                column = batch.values[:, at]
+                column[:] = scaled(column, rule.scale, rule.offset)
+                column[(column < rule.valid[0]) | (column > rule.valid[1])] = np.nan
+        return replace(batch, channels=self._renamed(batch))
+
+    def _renamed(self, batch: Batch) -> tuple[Channel, ...]:
+        channels = list(batch.channels)
+        for at, rule in self._rules(batch):
+            channels[at] = replace(
+                channels[at],
+                name=clean(rule.name or channels[at].name),
+                unit=clean(rule.unit or channels[at].unit),
+            )
+        return tuple(
+            replace(each, name=name) for each, name in zip(channels, distinct(each.name for each in channels))
+        )
+
+    def _rules(self, batch: Batch) -> list[tuple[int, ChannelConfig]]:
+        return [
+            (at, rule)
+            for name, rule in self.channels.items()
+            if (at := find_channel(batch.channels, name)) is not None
+        ]
+
+
+def scaled(values: F64, scale: float, offset: float = 0.0) -> F64:
+    """Scaled so that 2304 by 0.01 is exactly the 23.04 that was meant."""
+    inverse = round(1 / scale) if scale else 0
+    if inverse and abs(inverse * scale - 1) < 1e-12:
+        return (values + offset * inverse) / inverse
+    return values * scale + offset

@@ -1,0 +1,70 @@
+"""One port's bytes as batches."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+
+from edge.batch import Batch
+from edge.pace import Pace
+from gateway.conditioning import Conditioner
+from gateway.config import PortConfig
+from gateway.decoding.stream import StreamDecoder
+from gateway.sources.port import Port
+
+log = logging.getLogger("lampyr.port")
+
+_TURN_S = 0.03  # of decoding for one port, so that a babbling one cannot starve the others
+_PUZZLING_BYTES = 4000
+_TEXT = bytes(range(32, 127)) + b"\t\r\n"
+
+
+def is_noise(data: bytes | bytearray) -> bool:
+    return len(data.translate(None, _TEXT)) > len(data) / 4
+
+
+def diagnose(data: bytes | bytearray, baud: int) -> str:
+    """Why bytes that gave no readings did not."""
+    if is_noise(data):
+        return f"it sends noise at {baud} baud, so the baud rate is probably wrong"
+    return "it sends text, but no form of line with numbers in it repeats"
+
+
+class PortStream:
+    def __init__(
+        self, path: str, name: str, baud: int, settings: PortConfig, clock: Callable[[], float]
+    ) -> None:
+        """`name` is the node's, if it sends text."""
+        self.name, self.settings, self.port = name, settings, Port(path, baud, settings, clock)
+        self._decoder = StreamDecoder(name, format=settings.format)
+        self._condition = Conditioner(settings.channel, settings.id_field)
+        self._pace = Pace()
+        self._unread = b""  # some of what came since the last row
+
+    def read(self, turn_s: float = _TURN_S) -> list[Batch]:
+        batches: list[Batch] = []
+        deadline = time.monotonic() + turn_s
+        while time.monotonic() < deadline and (chunk := self.port.take(4096 if self._unread else 1 << 16)):
+            if chunk.after_gap:
+                self._decoder.interrupt()
+            decoded = self._decoder.feed(chunk.data, chunk.received_s)
+            self._take_stock(chunk.data, [batch for batch in decoded if len(batch)])
+            batches += self._condition(decoded)
+        return batches
+
+    def close(self) -> list[Batch]:
+        self.port.stop()
+        return self.read(math.inf) + self._condition(self._decoder.close())
+
+    def _take_stock(self, data: bytes, batches: list[Batch]) -> None:
+        if batches:
+            self._unread = b""
+            self._pace.follow(batches[-1].times[-1:])
+            self.port.reopen_after_s = max(20 * self._pace.period, 60.0)
+        elif len(self._unread) < _PUZZLING_BYTES:
+            self._unread += data[:_PUZZLING_BYTES]
+            if len(self._unread) >= _PUZZLING_BYTES and self._pace.last != self._pace.last:
+                cause = diagnose(self._unread, self.port.baud)
+                log.warning(
+                    "%s gives no readings: %s. Try: lampyr probe %s", self.port.path, cause, self.port.path
+                )
