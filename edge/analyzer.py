@@ -67,9 +67,11 @@ class Analyzer:
         rows = model.roster.arrange(batch)
         if len(rows):
             live = model.habits.watch(rows)
-            model.tracker.pool.add(live[model.habits.clean(live)])
+            model.tracker.pool.add(live, model.habits.clean(live))
             model.watcher.itemiser.encode(live, self._clock(batch.times), self.roles.words)
             model.rows += len(rows)
+        if batch.quality.rejected:
+            model.habits.skip()
 
     def end_survey(self) -> None:
         model = self.model

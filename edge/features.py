@@ -37,7 +37,7 @@ class FeaturePicker:
             name = label.words[int(value)] if label.kind == "word" else f"{value:.15g}"
             if name in self.labelled or len(self.labelled) < MAX_WORDS:
                 self.labelled.setdefault(name, Sample(SAMPLE_ROWS, seed=len(self.labelled))).add(
-                    rows[labels == value]
+                    rows, labels == value
                 )
             else:
                 self.too_many_labels = True

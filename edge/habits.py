@@ -23,8 +23,6 @@ from kernels.signals import (
     TRAVEL,
 )
 
-_HUGE = 1e100  # beyond any sensor, and small enough to square
-
 
 def resolution(steps: F64, sizes: F64, steady: Mask) -> F64:
     """The steps, except where one is a switch between settings and not the sensor's last digit.
@@ -64,9 +62,13 @@ class Habits:
     def watch(self, rows: F64) -> F64:
         """Take note of the next rows. Returns a copy without the readings of stuck sensors."""
         self.table = widened(self.table, rows.shape[1], 0)
-        live: F64 = np.clip(rows, -_HUGE, _HUGE, order="C")
+        live = rows.copy()
         signals.watch(live, self.table)
         return live
+
+    def skip(self) -> None:
+        """Rows were left out here, so the next one is no change from the last."""
+        self.table[RUN] = 0
 
     def rewind(self) -> None:
         """Get ready to watch the same rows again, knowing what the first pass showed."""

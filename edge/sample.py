@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edge.columns import widened
-from kernels.arrays import F64
+from kernels.arrays import F64, Mask
 
 
 @dataclass(eq=False)
@@ -24,16 +24,21 @@ class Sample:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def add(self, rows: F64) -> None:
-        keys = _uniform(
-            np.arange(self.seen, self.seen + len(rows), dtype=np.uint64) + np.uint64(self.seed << 40)
-        )
-        self.seen += len(rows)
+    def add(self, rows: F64, where: Mask | None = None) -> None:
+        """Offer the rows, or those that `where` marks."""
+        offered = np.arange(len(rows)) if where is None else np.flatnonzero(where)
+        first, self.seen = self.seen + (self.seed << 40), self.seen + len(offered)
+        keys = _uniform(np.arange(first, first + len(offered), dtype=np.uint64))
+        if len(self) == self.capacity:  # most rows stand no chance, and need no further look
+            hopeful = keys < self.keys.max()
+            offered, keys = offered[hopeful], keys[hopeful]
         all_keys = np.concatenate([self.keys, keys])
         limit = (
             np.partition(all_keys, self.capacity)[self.capacity] if len(all_keys) > self.capacity else np.inf
         )
-        self.rows = np.concatenate([widened(self.rows, rows.shape[1])[self.keys < limit], rows[keys < limit]])
+        self.rows = np.concatenate(
+            [widened(self.rows, rows.shape[1])[self.keys < limit], rows[offered[keys < limit]]]
+        )
         self.keys = all_keys[all_keys < limit]
 
     def age(self, turnover: float) -> None:

@@ -29,7 +29,8 @@ class Conditioner:
         return [self._converted(self._blanked(part)) for batch in batches for part in self._by_device(batch)]
 
     def _by_device(self, batch: Batch) -> Iterator[Batch]:
-        column = find_channel(batch.channels, self.id_field or SERIES)
+        series = [at for at, each in enumerate(batch.channels) if each.name == SERIES]
+        column = find_channel(batch.channels, self.id_field) if self.id_field else next(iter(series), None)
         if column is None:
             yield batch
             return

@@ -170,10 +170,8 @@ def _lost_its_point(value: float, decimals: int, points: F64, column: Any) -> bo
                 points[column, LATEST],
                 value / _POWERS[min(abs(int(points[column, DECIMALS])), 308)],
             )
-            if (
-                abs(restored - latest) < min(abs(latest) / 2 + 1, abs(value - latest) / 8)
-                and abs(value) >= 10
-            ):
+            near = abs(restored - latest) < abs(latest) / 2 + (abs(restored) >= 1)
+            if near and abs(value) >= 10 and abs(restored - latest) < abs(value - latest) / 8:
                 points[column, DOUBTS] += 1
                 return True
         points[column, DECIMALS], points[column, STREAK] = decimals, 1

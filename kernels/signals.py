@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from kernels.arrays import F64, Mask
-from kernels.loading import kernel
+from kernels.loading import helper, kernel
+from kernels.scalars import unsigned
 
 # Rows of `moments`. SQUARES is the sum of squared distances from the mean.
 COUNT, LEAST, MOST, MEAN, SQUARES = range(5)
@@ -20,6 +21,7 @@ RECENT, WORD, CHANGED, UPDATED = range(4)  # rows of what `look_back` remembers,
 
 STUCK_ROWS = 20
 SATURATING = 3  # a sensor that has frozen this often, and come back, is at the end of its range and not stuck
+_HUGE = 1e100  # beyond any sensor, and small enough to square. Models see nothing larger
 _SPIKE = 8  # times the movement of the rows around it
 
 
@@ -56,6 +58,45 @@ def measure(rows: F64, moments: F64) -> None:
         squares[c] = max(squares[c] - excess[c] * excess[c] / max(count[c], 1), 0.0)
 
 
+@helper()
+def _watch_column(rows: F64, c: int, start: int, end: int, habits: F64) -> None:
+    h = habits[:, c]
+    last, second, third, run = h[LAST], h[SECOND], h[THIRD], int(h[RUN])
+    step, leap, risen = h[STEP] or np.inf, h[LEAP], h[RISEN]
+    # Counted as integers: adding a comparison to a float compiles to a branch, which noise makes unpredictable.
+    readings, rises, falls = int(h[READINGS]), int(h[RISES]), int(h[FALLS])
+    echoes, others = int(h[ECHOES]), int(h[OTHERS])
+    size, travel, froze, stuck = h[SIZE], h[TRAVEL], h[FROZE], h[STUCK]
+    for at in range(start, end):
+        i = unsigned(at)
+        x = rows[i, c]
+        if not abs(x) <= _HUGE:
+            if x != x:
+                continue
+            x = rows[i, c] = math.copysign(_HUGE, x)
+        if run == 0:
+            last = second = third = x
+        readings, others = readings + 1, others + ((x != 0) & (x != 1))
+        leap = max(leap, min(abs(last - second), abs(x - third)))
+        if x != last:
+            risen += x if 0 <= x < last / 2 else x - last
+            rises, falls, size = rises + (x > last), falls + (x < last), size + abs(x)
+            step, travel, run, stuck = min(step, abs(x - last)), travel + abs(x - last), 0, 0
+        last, second, third, run = x, last, second, run + 1
+        echoes += run == 2
+        moves = rises + falls
+        if run == STUCK_ROWS and moves >= 30 and echoes < 0.1 * moves and abs(x) > 0.05 * size / moves:
+            froze, stuck = froze + 1, froze + 1 < SATURATING
+            for earlier in range(max(0, at - STUCK_ROWS + 1), at if stuck else 0):
+                rows[earlier, c] = np.nan
+        if stuck:
+            rows[i, c] = np.nan
+    h[LAST], h[SECOND], h[THIRD], h[RUN] = last, second, third, run
+    h[STEP], h[LEAP], h[RISEN] = step if step < np.inf else 0, leap, risen
+    h[READINGS], h[RISES], h[FALLS], h[ECHOES], h[OTHERS] = readings, rises, falls, echoes, others
+    h[SIZE], h[TRAVEL], h[FROZE], h[STUCK] = size, travel, froze, stuck
+
+
 @kernel("void(out f8[:,:], out f8[:,:])")
 def watch(rows: F64, habits: F64) -> None:
     """Note how each column moves, and blank the readings of a stuck one.
@@ -63,37 +104,9 @@ def watch(rows: F64, habits: F64) -> None:
     Stuck is a long run of one value in a column that otherwise hardly ever repeats. A value near zero is
     exempt: that is how an idle machine reads.
     """
-    for c in range(rows.shape[1]):
-        h = habits[:, c]
-        last, second, third, run = h[LAST], h[SECOND], h[THIRD], h[RUN]
-        step, leap, risen = h[STEP] or np.inf, h[LEAP], h[RISEN]
-        readings, rises, falls, echoes, others = h[READINGS], h[RISES], h[FALLS], h[ECHOES], h[OTHERS]
-        size, travel, froze, stuck = h[SIZE], h[TRAVEL], h[FROZE], h[STUCK]
-        for i in range(len(rows)):
-            x = rows[i, c]
-            if x != x:
-                continue
-            if run == 0:
-                last = second = third = x
-            readings, others = readings + 1, others + ((x != 0) & (x != 1))
-            leap = max(leap, min(abs(last - second), abs(x - third)))
-            if x != last:
-                risen += x if 0 <= x < last / 2 else x - last
-                rises, falls, size = rises + (x > last), falls + (x < last), size + abs(x)
-                step, travel, run, stuck = min(step, abs(x - last)), travel + abs(x - last), 0, 0
-            last, second, third, run = x, last, second, run + 1
-            echoes += run == 2
-            moves = rises + falls
-            if run == STUCK_ROWS and moves >= 30 and echoes < 0.1 * moves and abs(x) > 0.05 * size / moves:
-                froze, stuck = froze + 1, froze + 1 < SATURATING
-                for earlier in range(max(0, i - STUCK_ROWS + 1), i if stuck else 0):
-                    rows[earlier, c] = np.nan
-            if stuck:
-                rows[i, c] = np.nan
-        h[LAST], h[SECOND], h[THIRD], h[RUN] = last, second, third, run
-        h[STEP], h[LEAP], h[RISEN] = step if step < np.inf else 0, leap, risen
-        h[READINGS], h[RISES], h[FALLS], h[ECHOES], h[OTHERS] = readings, rises, falls, echoes, others
-        h[SIZE], h[TRAVEL], h[FROZE], h[STUCK] = size, travel, froze, stuck
+    for start in range(0, len(rows), 128):  # so many stay in the cache while each column is walked
+        for c in range(rows.shape[1]):
+            _watch_column(rows, c, start, min(start + 128, len(rows)), habits)
 
 
 @kernel("void(f8[:,:], f8[:], out b1[:])")

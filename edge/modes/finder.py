@@ -45,7 +45,7 @@ class ModeFinder:
         habits.rewind()  # a sensor may be stuck from the first row, which only its later rows show
         live = habits.watch(table)
         sample = Sample(SAMPLE_ROWS, self.random_state % 2**20)
-        sample.add(live[habits.clean(live)])
+        sample.add(live, habits.clean(live))
         groups = find_modes(sample.rows, gauge, self.random_state)
         profiles = [profile_of(sample.rows[group]) for group in groups]
         self._recogniser = Recogniser(profiles, profiles, gauge)

@@ -42,8 +42,8 @@ class Ledger:
                 signal = np.where(labels < 0, np.nan, own)
                 entries = int(self.inside[mode.id].follow(signal, need, 1)[1].sum())
                 entered += [mode.id] * bool(entries)
-            if rows := int(own.sum()):
-                use = ModeUse(mode.id, rows, float(seconds[own].sum()), entries)
+            if rows := int(np.count_nonzero(own)):
+                use = ModeUse(mode.id, rows, float(seconds @ own), entries)
                 self.uses[mode.id] = self.uses[mode.id] + use if mode.id in self.uses else use
         return entered
 

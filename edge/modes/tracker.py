@@ -54,7 +54,7 @@ class ModeTracker:
         unknown behaviour, which takes `need` unknown rows close together."""
         labels = self.label(rows, gauge)
         if self.learning:
-            self.pool.add(rows[clean])
+            self.pool.add(rows, clean)
             strange = self.modes and self.quiet_windows and (labels == UNKNOWN).sum() >= MIN_ROWS
             if strange or self.pool.seen >= self.refit_at:
                 self.fit(gauge)
@@ -62,14 +62,14 @@ class ModeTracker:
             return labels, np.zeros(len(rows), bool), np.zeros(len(rows), bool)
         active, onset = self.unknown.follow(np.where(labels == EMPTY, np.nan, labels == UNKNOWN), need, _LEAK)
         if active.any() and not self.frozen:
-            self.pool.add(rows[active & clean])
+            self.pool.add(rows, active & clean)
             self.pool_windows += self.quiet_windows > 0
             self.quiet_windows = 0
         # The rows at the edge of unknown behaviour would stretch a mode towards it.
         for mode in self.modes if not active.any() else []:
             own = (labels == mode.id) & clean
             if own.any():
-                mode.sample.add(rows[own])
+                mode.sample.add(rows, own)
         return labels, active, onset
 
     def fit(self, gauge: Gauge) -> None:

@@ -32,11 +32,12 @@ class BinaryDecoder:
 
     def feed(self, data: bytes, now: float) -> list[Batch]:
         """`now` is when the data arrived; if it is NaN, rows keep their node's own clock."""
+        if 0 not in data:  # as on every port that carries text
+            self._rest = (self._rest + data[: frames.MAX_FRAME_BYTES + 1])[: frames.MAX_FRAME_BYTES + 1]
+            return []
         buffer = bytearray().join((self._rest, data))
         whole = buffer.rfind(0) + 1
         self._rest = bytes(buffer[whole : whole + frames.MAX_FRAME_BYTES + 1])  # one too long stays so
-        if not whole:
-            return []
         decoded = np.frombuffer(buffer, np.uint8, whole)
         table = np.empty((whole // (frames.HEADER_BYTES + frames.CRC_BYTES) + 1, 8), np.int64)
         corrupt = np.zeros(2, np.int64)

@@ -20,8 +20,13 @@ _CHUNK_BYTES = 1 << 19
 _CLOCK = re.compile(r"(?:.*[._ ])?(?:time|timestamp|ts|epoch|unix|(millis)|(micros))", re.I)
 
 
-def read_recording(path: Path, progress: Callable[[int], None] = lambda size: None) -> Iterator[Batch]:
-    """The file's rows. `progress` is told how many more of the file's bytes have been read."""
+def read_recording(
+    path: Path, progress: Callable[[int], None] = lambda size: None, share: float = 1
+) -> Iterator[Batch]:
+    """The file's rows, or a `share` of them in stretches spread through it.
+
+    `progress` is told how many more of the file's bytes have been read.
+    """
     decoder = StreamDecoder(clean(Path(path.name.removesuffix(".gz")).stem), recorded=True)
     condition, rows, position = Conditioner(), 0, 0
     try:
@@ -29,7 +34,11 @@ def read_recording(path: Path, progress: Callable[[int], None] = lambda size: No
             file = gzip.GzipFile(fileobj=raw) if path.suffix == ".gz" else raw
             while True:
                 data = file.read(_CHUNK_BYTES)
-                for batch in condition(decoder.feed(data, math.nan) if data else decoder.close()):
+                kept = data[: math.ceil(len(data) * share)] if rows else data
+                batches = decoder.feed(kept, math.nan) if data else decoder.close()
+                if len(kept) < len(data):
+                    decoder.interrupt()
+                for batch in condition(batches):
                     rows += len(batch)
                     yield _dated(batch)
                 if not data:

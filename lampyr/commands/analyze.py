@@ -28,6 +28,7 @@ from lampyr.reports.page import Trace, page
 from lampyr.reports.terminal import headline, report
 
 _LONG_FILE_BYTES = 20 << 20
+_SURVEYED_BYTES = 8 << 20  # the models learn from a sample, so more would tell them nothing
 
 
 def analyze(
@@ -41,6 +42,9 @@ def analyze(
     if any(output and output.exists() and output.samefile(file) for output in (assign, html)):
         raise GatewayError(f"writing to {file} would destroy it; name another file")
     load_all()
+    np.empty(
+        8 << 20, np.uint8
+    )  # once glibc has freed a block this large, it stops returning smaller ones at once
     traces: dict[str, Trace] = {}
     totals: dict[str, Summary] = {}
     with ExitStack() as stack:
@@ -58,7 +62,9 @@ def analyze(
         bar = stack.enter_context(
             click.progressbar(length=size, label="Reading", file=sys.stderr, hidden=quiet)
         )
-        for summary in _summaries(pipeline, lambda: _timed(read_recording(file, bar.update), analysis)):
+        for summary in _summaries(
+            pipeline, lambda share: _timed(read_recording(file, bar.update, share), analysis), file
+        ):
             total = totals[summary.node] = (
                 totals[summary.node] + summary if summary.node in totals else summary
             )
@@ -72,15 +78,17 @@ def analyze(
         )
 
 
-def _summaries(pipeline: Pipeline, read: Callable[[], Iterator[Batch]]) -> Iterator[Summary]:
+def _summaries(pipeline: Pipeline, read: Callable[[float], Iterator[Batch]], file: Path) -> Iterator[Summary]:
     if pipeline.analysis.window is None:
-        for batch in read():
+        share = min(_SURVEYED_BYTES / (file.stat().st_size or 1), 1)
+        for batch in read(share):
             if windows := pipeline.windows(batch.node):
                 windows.analyzer.survey(batch)
-        _check(pipeline)
+        if share == 1:  # or a rare channel may yet come
+            _check(pipeline)
         for windows in pipeline.nodes.values():
             windows.analyzer.end_survey()
-    for batch in read():
+    for batch in read(1):
         yield from pipeline.add([batch])
     yield from pipeline.close()
     _check(pipeline)

@@ -31,6 +31,17 @@ def test_a_captured_log_gives_the_true_modes_and_cause(lampyr, tmp_path, format)
     assert adjusted_rand_score(truth, pd.read_csv(tmp_path / "modes.csv")["mode"]) > 0.999
 
 
+@pytest.mark.parametrize("format", ["binary", "csv"])
+def test_a_long_file_is_learned_from_stretches_and_every_row_is_still_counted(
+    lampyr, tmp_path, monkeypatch, format
+):
+    monkeypatch.setattr("lampyr.commands.analyze._SURVEYED_BYTES", 40_000)
+    monkeypatch.setattr("gateway.sources.recording._CHUNK_BYTES", 10_000)
+    (tmp_path / "pump").write_bytes(b"".join(islice(pump_rows(format), 6000)))
+    found = json.loads(lampyr("analyze", tmp_path / "pump", "--json").stdout)
+    assert (found["rows"], found["rejected"], len(found["modes"])) == (6000, 0, 4)
+
+
 def test_with_a_window_the_file_is_replayed_and_the_late_fault_is_new(lampyr, log):
     shown = lampyr("analyze", log, "--window=250").stdout
     assert "4,750  UNKNOWN BEHAVIOUR with vibration:high" in shown

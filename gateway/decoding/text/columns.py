@@ -45,14 +45,20 @@ def fits(field: Field, cell: bytes) -> bool:
 
 
 def _unit(cells: Cells) -> bytes:
-    units = {found[1] if (found := _with_unit(cell)) and not is_numeric(cell) else b"" for cell in cells}
-    return units.pop() if len(units) == 1 else b""
+    found = _with_unit(cells[0]) if cells and not is_numeric(cells[0]) else None
+    return (
+        found[1]
+        if found and all((each := _with_unit(cell)) and each[1] == found[1] for cell in cells)
+        else b""
+    )
 
 
 def _decimal_mark(cells: Cells) -> bytes | None:
     """The mark that most of the numbers that leave no doubt have."""
+    if b"," not in b"".join(cells) and not all(map(_grouped, (cell for cell in cells if b"." in cell))):
+        return b"."
     marks: Counter[bytes] = Counter()
-    for cell in cells:
+    for cell in set(cells):
         found = re.findall(rb"[.,]", cell)
         if found and is_numeric(cell) and not ((grouped := _grouped(cell)) and grouped[1] == found[-1]):
             marks[found[-1]] += 1

@@ -65,7 +65,8 @@ class TextDecoder:
         if self._rest == _SPOILT and data[:1] in (b"\r", b"\n") and not self.reading:
             self._rest = b""  # a stream that starts with a line end has lost nothing
         data = self._rest + data
-        whole = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        whole = data.rfind(b"\n") + 1
+        whole = max(whole, data.rfind(b"\r", whole) + 1)
         self._rest = data[whole:]
         if len(self._rest) > MAX_LINE_BYTES:
             self.spoil_line()
