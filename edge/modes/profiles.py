@@ -47,13 +47,19 @@ class Recogniser:
         below, above = (np.fmax(now[:, side], then[:, side]) for side in (FAR_BELOW, FAR_ABOVE))
         self._bounds = np.stack([low, high, 1 / below, 1 / above], axis=1)
         self.profiles: F64 = now
-        self._blind = bool(np.isnan(centres).all())
+        self._known = ~np.isnan(centres).all(axis=0)
+        self._foreign = gauge.used & ~self._known
 
     def assign(self, rows: F64) -> I64:
         """Each row's place among the modes, or UNKNOWN, or EMPTY."""
         labels = np.zeros(len(rows), np.int64)
-        if not self._blind:  # with nothing that varies, there is one mode
+        if self._known.any():  # with nothing that varies, there is one mode
             modes.assign(rows, self.profiles, self._bounds, labels)
+            if self._foreign.any():  # new firmware, or another board: only channels that no mode has met
+                absent = np.isnan(rows)
+                labels[absent[:, self._known].all(axis=1) & ~absent[:, self._foreign].all(axis=1)] = (
+                    modes.UNKNOWN
+                )
         return labels
 
 

@@ -19,7 +19,7 @@ from kernels import KernelError
 log = logging.getLogger("lampyr.kernels")
 
 _PACKAGE = Path(__file__).parents[1]
-_SHARED = ("__init__", "arrays", "scalars")  # hold no entry point, but any module may use them
+_SHARED = ("__init__", "arrays", "parsing", "scalars")  # hold no entry point, but any module may use them
 NAMES = tuple(f"kernels.{path.stem}" for path in sorted(_PACKAGE.glob("*.py")) if path.stem not in _SHARED)
 _BUILD_BYTES = 400 << 20  # of memory, for one module
 

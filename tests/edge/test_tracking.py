@@ -129,6 +129,14 @@ def test_a_channel_that_comes_late_changes_no_mode(learned, random):
     assert (ids(total), total.unassigned, len(total.channels)) == ([0, 1], 0, 5)
 
 
+def test_a_board_with_all_new_channels_is_unknown_and_then_learned(learned, random):
+    summaries = learned.feed(at(random, 5, 400), list("wxyz"))
+    assert unknown(summaries)[0]
+    assert [(info.id, info.accepted, use.rows) for info, use in summaries[-1].modes.described] == [
+        (2, False, 50)
+    ]
+
+
 def test_frozen_learning_never_takes_in_a_fault(learned, random):
     learned.analyzer.obey(Order("freeze"))
     assert all(unknown(learned.feed(at(random, 160, 1000))))

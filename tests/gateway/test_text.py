@@ -252,3 +252,14 @@ def test_a_damaged_first_row_is_counted_and_is_no_heading():
 )
 def test_dates_and_times(stamp):
     assert lines(*[f"{stamp};1"] * 2, recorded=True).times == [NOON] * 2
+
+
+def test_a_date_that_could_be_either_way_round_is_not_guessed_in_silence(caplog):
+    lines("d,a", "01/02/2024,1", "02/02/2024,2", recorded=True)
+    assert caplog.text == ""
+    assert lines("d,a", "01/02/2024,1", recorded=True).rows == [[1]]
+    assert "read as day/month" in caplog.text
+
+
+def test_ragged_rows_are_not_taken_for_decimal_commas():
+    assert lines("a,b,c", "1,2,3", "4,5", "6,7,8", "9,10", recorded=True).rows == []

@@ -28,4 +28,4 @@ def run() -> None:
     table(
         "Counting events of about 16 among 512 items", ["Events", "Lampyr, ms", "A.T @ A, ms", "Ratio"], rows
     )
-    target("speed over scipy, in all", sum(row[2] for row in rows) / sum(row[1] for row in rows), 20)
+    target("speed over scipy, at its least", min(row[3] for row in rows), 20)

@@ -3,6 +3,7 @@
 import io
 import struct
 from binascii import crc32
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -16,20 +17,24 @@ from tools.bench.measure import table, target, timed
 FRAMES, CHANNELS, CHUNK_BYTES = 100_000, 16, 1 << 17
 
 
-def lampyr(chunks: list[bytes]) -> list[F64]:
+def lampyr(chunks: list[bytes]) -> Iterator[F64]:
     decoder = StreamDecoder("bench")
-    return [batch.values for chunk in chunks for batch in decoder.feed(chunk, 0.0)]
+    return (batch.values for chunk in chunks for batch in decoder.feed(chunk, 0.0))
 
 
-def peer(chunks: list[bytes], letter: str) -> list[F64]:
+def peer(chunks: list[bytes], letter: str) -> Iterator[F64]:
     """Checks each frame and leaves the values to numpy. It follows no sequence numbers or descriptions."""
-    rest, tables, residue = b"", [], crc32(struct.pack("<I", crc32(b"")))
+    rest, residue = b"", crc32(struct.pack("<I", crc32(b"")))
     for chunk in chunks:
         *stuffed, rest = (rest + chunk).split(b"\0")
         frames = map(cobs.decode, filter(None, stuffed))
         rows = [frame[17:-4] for frame in frames if crc32(frame) == residue and frame[0] == 0x12]
-        tables.append(np.frombuffer(b"".join(rows), f"<{letter}").reshape(-1, CHANNELS).astype(float))
-    return tables
+        yield np.frombuffer(b"".join(rows), f"<{letter}").reshape(-1, CHANNELS).astype(float)
+
+
+def _seconds(decode: Callable[[], Iterator[F64]]) -> float:
+    """Each table is dropped as the next comes, as in a gateway."""
+    return timed(lambda: sum(map(len, decode())), 10)[0]
 
 
 def run() -> None:
@@ -41,9 +46,8 @@ def run() -> None:
             node.send(row)
         wire.seek(0)
         chunks = list(iter(partial(wire.read, CHUNK_BYTES), b""))
-        ours, found = timed(partial(lampyr, chunks), 10)
-        theirs, expected = timed(partial(peer, chunks, letter), 10)
-        assert np.array_equal(np.vstack(found), np.vstack(expected))
+        assert np.array_equal(np.vstack(list(lampyr(chunks))), np.vstack(list(peer(chunks, letter))))
+        ours, theirs = _seconds(partial(lampyr, chunks)), _seconds(partial(peer, chunks, letter))
         rows.append([name, round(ours / FRAMES * 1e9), round(theirs / FRAMES * 1e9), theirs / ours])
     table(
         "Decoding 16-channel frames: nanoseconds a frame", ["Values", "Lampyr", "cobs + crc32", "Ratio"], rows

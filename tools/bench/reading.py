@@ -27,7 +27,7 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 def _cost(*arguments: object) -> tuple[float, ...]:
     """The least CPU seconds of three runs, and that run's peak megabytes."""
     command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}  # as installed
     return min(tuple(map(float, subprocess.check_output(command, env=environment).split())) for _ in range(3))
 
 

@@ -73,7 +73,7 @@ def _field(cells: Cells, usual_mark: bytes) -> Field:
             b"", lines.NUMBER, option=mark[0] | (groupings[0][0] << 8 if groupings else 0), proven=bool(cells)
         )
     if 2 * sum(bool(stamps.is_stamp(cell)) for cell in cells) > len(cells):
-        return Field(b"", lines.STAMP, option=stamps.order_of(cells))
+        return Field(b"", lines.STAMP, option=stamps.order_of(cells), proven=not stamps.is_ambiguous(cells))
     serial_numbers = len(set(cells)) > MAX_WORDS
     return Field(b"", lines.SKIP if serial_numbers else lines.WORD)
 

@@ -15,6 +15,7 @@ from gateway.decoding.text.labelled import labelled_shape
 from gateway.decoding.text.reader import ShapeReader
 from gateway.decoding.text.shape import Shape
 from gateway.decoding.text.tables import Table, find_table, is_header, misfits
+from kernels import lines
 
 log = logging.getLogger("lampyr.text")
 
@@ -108,6 +109,10 @@ class TextDecoder:
         table = None if 2 * named > len(head[-20:]) else find_table(head, 1)
         if table is None or not self._add_table(table, head):
             return data
+        if any(each.kind == lines.STAMP and not each.proven for each in table.shape.fields):
+            log.warning(
+                "%s: its first dates could be day/month or month/day, and are read as day/month", self._node
+            )
         return b"".join(text[table.first_row :])
 
     def _learn(self, line: bytes) -> None:

@@ -4,7 +4,7 @@ import re
 
 from gateway.decoding.names import clean, distinct
 from gateway.decoding.text.shape import NUMBER, SERIES, Field, Shape, cut
-from kernels import lines
+from kernels import lines, parsing
 
 _NAME = rb"[\w.\-/]+"
 _FIELD = re.compile(rb'(%b)=(?:(%b)[iu]?|((?i:true|false|t|f))|"([^"]*)")' % (_NAME, NUMBER))
@@ -23,7 +23,7 @@ def influx_shape(line: bytes) -> Shape | None:
     for each, name in zip(found, distinct(clean(each[1]) for each in found)):
         kind, option = (
             lines.WORD if each[4] is not None else lines.NUMBER,
-            lines.LETTER if each[3] else ord("."),
+            parsing.LETTER if each[3] else ord("."),
         )
         spans.append((*each.span(each.lastindex or 0), Field(b"", kind, name, option=option)))
     if whole["time"]:

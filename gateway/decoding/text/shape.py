@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from kernels import lines
+from kernels import lines, parsing
 
 NUMBER = rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 MISSING = rb"[-+]?(?i:%b)" % b"|".join(
-    re.escape(word.encode()) for word in sorted(lines.MISSING_WORDS, key=len)[::-1]
+    re.escape(word.encode()) for word in sorted(parsing.MISSING_WORDS, key=len)[::-1]
 )
 
 SERIES = (
@@ -26,7 +26,7 @@ class Field:
     unit: str = ""
     option: int = ord(".")  # as in kernels.lines
     stop: bytes = b""  # what ends the value, if it is not the table's separator
-    proven: bool = field(default=True, compare=False)  # False if only a missing value was seen here
+    proven: bool = field(default=True, compare=False)  # False if the values seen left the reading open
 
 
 @dataclass(frozen=True)

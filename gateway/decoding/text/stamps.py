@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kernels.lines import DAY, HOUR, MINUTE, MONTH, MONTHS, SECOND, YEAR
+from kernels.parsing import DAY, HOUR, MINUTE, MONTH, MONTHS, SECOND, YEAR
 
 _NAMED_MONTH = rb"(?:%b)[a-z]*\.?" % "|".join(MONTHS).encode()
 _CLOCK = (
@@ -26,6 +26,18 @@ def order_of(cells: Sequence[bytes]) -> int:
     elif found[0]["date"]:
         parts = [*([DAY, MONTH] if _day_first(found) else [MONTH, DAY]), YEAR, *parts]
     return sum(part << 3 * place for place, part in enumerate(parts))
+
+
+def is_ambiguous(cells: Sequence[bytes]) -> bool:
+    """Whether nothing in a column of stamps shows if 01/02 is in January or in February."""
+    dates = {
+        (match["first"], match["second"])
+        for cell in cells
+        if (match := is_stamp(cell)) and not match["dotted"]
+    }
+    first, second = dates.pop() if len(dates) == 1 else (None, None)
+    parts = {int(first or 0), int(second or 0)}
+    return len(parts) == 2 and max(parts) <= 12
 
 
 def has_date(order: int) -> bool:

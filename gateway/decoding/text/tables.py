@@ -96,7 +96,9 @@ def _read(text: Sequence[bytes], separator: bytes, least_rows: int) -> Table | N
         first -= 1
     above = [_cells(line.lstrip(b"# "), separator) for line in text[:first]]
     headings = _headings(above, fields, numbered)
-    numeric = sum(each.kind in (lines.NUMBER, lines.STAMP) and each.proven for each in fields)
+    if width == 1 and any(b"," in text[at] for at in headings):
+        return None  # ragged rows of a table with commas, not one column with decimal commas
+    numeric = sum(each.kind == lines.STAMP or (each.kind == lines.NUMBER and each.proven) for each in fields)
     if not any(each.kind == lines.NUMBER and each.proven for each in fields) or (
         not headings and 2 * numeric < width
     ):
@@ -125,7 +127,7 @@ def _counts_rows(column: Row) -> bool:
 
 def _headings(above: list[Row], fields: list[Field], numbered: bool) -> range:
     """The line of names just above the data, or the two lines of names and units."""
-    filled = sum(each.proven for each in fields)
+    filled = sum(each.proven or each.kind == lines.STAMP for each in fields)
 
     def heads(row: Row) -> bool:
         return filled - numbered <= len(row) <= len(fields) + 1 and 2 * sum(map(bool, row)) >= filled
@@ -159,7 +161,9 @@ def _named(fields: list[Field], headings: list[Row], numbered: bool) -> list[Fie
     units += [""] * (len(fields) - len(units))
     named = []
     for at, (field, given, name, unit) in enumerate(zip(fields, names, distinct(names), units)):
-        unwanted = not given and (not field.proven or (at == 0 and any(names) and numbered))
+        unwanted = not given and (
+            (field.kind == lines.NUMBER and not field.proven) or (at == 0 and any(names) and numbered)
+        )
         bracketed = _UNIT.search(name)
         unit = unit.strip("[]()") or (bracketed[1] if bracketed else field.unit)
         named.append(replace(field, kind=lines.SKIP if unwanted else field.kind, name=name, unit=unit))

@@ -1,0 +1,209 @@
+"""Helpers that read one number, piece of text, date or time of day from a line's bytes."""
+
+from typing import Any
+
+import numpy as np
+
+from kernels.arrays import I64, U8
+from kernels.loading import helper
+from kernels.scalars import byte, unsigned
+
+YEAR, MONTH, DAY, HOUR, MINUTE, SECOND = range(1, 7)
+LETTER = 1  # in place of a number's marks: the value may also be t or f
+MISSING_WORDS = (
+    "nan",
+    "inf",
+    "infinity",
+    "ovf",
+    "null",
+    "none",
+    "na",
+    "n/a",
+    "#n/a",
+    "#div/0!",
+    "#value!",
+    "?",
+    "-",
+)
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+
+def _packed(*words: str) -> I64:
+    return np.array([int.from_bytes(word.encode()) for word in words], np.int64)
+
+
+_MISSING, _MONTHS = _packed(*MISSING_WORDS), _packed(*MONTHS)
+_TRUE, _FALSE, _AM, _PM = _packed("true", "false", "am", "pm").tolist()
+_T, _F = b"tf"
+POWERS = np.array([float(f"1e{power}") for power in range(309)])
+TAB, LF, _CR, SPACE, QUOTE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _BACKSLASH, _E = b'\t\n\r "+,-.0\\e'
+
+
+@helper()
+def _is_digit(code: Any) -> Any:
+    return unsigned(code - _ZERO) < 10
+
+
+@helper()
+def _is_letter(code: Any) -> Any:
+    return unsigned((code | 32) - 97) < 26
+
+
+@helper()
+def ends_line(code: Any) -> Any:
+    return (code == LF) | (code == _CR)
+
+
+@helper()
+def _halves(x: float) -> tuple[float, float]:
+    high = x * 134217729.0 - (x * 134217729.0 - x)
+    return high, x - high
+
+
+@helper()
+def _scaled(digits: int, power: int) -> float:
+    """digits x 10^power: the nearest double for the powers that sensors print, within two units otherwise."""
+    if power >= 0:
+        return float(digits * POWERS[power]) if power < 309 else np.nan
+    divisor = POWERS[min(-power, 308)]
+    value: float = digits / divisor
+    if digits > 2**53 and power >= -22:  # the digits were rounded: correct by the exact remainder (Dekker)
+        (a, b), (c, d), product = _halves(value), _halves(divisor), value * divisor
+        remainder = float(digits) - product - (a * c - product + a * d + b * c + b * d)
+        value += (remainder + (digits - int(float(digits)))) / divisor
+    return value if power >= -308 else value / POWERS[min(-power - 308, 308)]
+
+
+@helper()
+def named_value(data: U8, at: int, stop: int) -> tuple[int, float]:
+    """Read true, false, or one of the words for a missing value."""
+    word, start = 0, at
+    while at - start < 8 and byte(data, at) != stop:
+        code = byte(data, at)
+        if not (_is_letter(code) or code in (33, 35, 45, 47, 48, 63)):  # the letters and ! # - / 0 ?
+            break
+        word = word << 8 | code | 32
+        at += 1
+    if word in (_TRUE, _FALSE):
+        return at, 1.0 if word == _TRUE else 0.0
+    for missing in _MISSING:
+        if word == missing:
+            return at, np.nan
+    return -1, np.nan
+
+
+@helper()
+def _past_grouping(data: U8, at: int) -> int:
+    """Skip a thousands separator, which may be several bytes of UTF-8, if exactly three digits follow it."""
+    after = at + 1
+    while byte(data, after) >> 6 == 2:
+        after += 1
+    digits = 0
+    while digits < 4 and _is_digit(byte(data, after + digits)):
+        digits += 1
+    return after if digits == 3 else at
+
+
+@helper()
+def read_number(data: U8, at: int, marks: int, stop: int) -> tuple[int, float, int]:
+    """Returns the position after the number, or -1; its value; and its decimals, or -1 if it has no digits."""
+    negative = byte(data, at) == _MINUS
+    at += negative | (byte(data, at) == _PLUS)
+    start, digits, power, mark, grouping = at, 0, 0, marks & 255, marks >> 8
+    while _is_digit(byte(data, at)):
+        if digits < 10**17:
+            digits = digits * 10 + byte(data, at) - _ZERO
+        else:
+            power += 1
+        at += 1
+        if grouping and byte(data, at) == grouping:
+            at = _past_grouping(data, at)
+    if byte(data, at) == mark and (at > start or _is_digit(byte(data, at + 1))):
+        at += 1
+        while _is_digit(byte(data, at)):
+            if digits < 10**17:
+                digits, power = digits * 10 + byte(data, at) - _ZERO, power - 1
+            at += 1
+    if at == start:
+        if marks == LETTER and byte(data, at) | 32 in (_T, _F) and not _is_letter(byte(data, at + 1)):
+            return at + 1, 1.0 if byte(data, at) | 32 == _T else 0.0, -1
+        at, value = named_value(data, at - (negative and not _is_letter(byte(data, at))), stop)
+        return at, value, -1
+    if byte(data, at) | 32 == _E:
+        sign = byte(data, at + 1)
+        after, exponent = at + 1 + (sign in (_MINUS, _PLUS)), 0
+        while _is_digit(byte(data, after)):
+            exponent = min(exponent * 10 + byte(data, after) - _ZERO, 9999)
+            after += 1
+            at = after
+        power += -exponent if sign == _MINUS else exponent
+    value = _scaled(digits, power)
+    return at, (0.0 - value if negative else value) if value < np.inf else np.nan, -power
+
+
+@helper()
+def text_end(data: U8, at: int, stop: int, in_table: bool) -> int:
+    """Where text that runs up to `stop` ends, less any padding; -1 if it holds a control character."""
+    start = at
+    while True:
+        code = byte(data, at)
+        if code == stop == QUOTE and in_table and byte(data, at + 1) == QUOTE:
+            at += 1
+        elif code == stop or ends_line(code) or (code == TAB and stop == SPACE):
+            break
+        elif code < SPACE and code != TAB:
+            return -1
+        elif code == _BACKSLASH and stop == QUOTE and not in_table and not ends_line(byte(data, at + 1)):
+            at += 1
+        at += 1
+    while stop != QUOTE and at > start and byte(data, at - 1) == SPACE:
+        at -= 1
+    return at
+
+
+@helper()
+def _days(year: int, month: int, day: int) -> int:
+    """Days since 1970, counting years from March so that the leap day comes last."""
+    year, month = (year - 1, month + 9) if month < 3 else (year, month - 3)
+    return year * 365 + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day - 719469
+
+
+@helper()
+def read_stamp(data: U8, at: int, end: int, order: int, parts: I64) -> float:
+    """Seconds for a date, a time of day or both; NaN if it is none. A time with no zone is read as UTC."""
+    for part in range(len(parts)):
+        parts[part] = 0
+    seconds, zone, taken = 0.0, 0, 0
+    while at < end:
+        start, value, before = at, 0, byte(data, max(at - 1, 0))
+        while at < end and _is_digit(byte(data, at)):
+            value, at = min(value * 10 + byte(data, at) - _ZERO, 10**12), at + 1
+        if at == start:
+            while at < end and _is_letter(byte(data, at)):
+                value, at = value << 8 | byte(data, at) | 32 if at < start + 3 else value, at + 1
+            if value in (_AM, _PM):
+                parts[HOUR] = parts[HOUR] % 12 + 12 * (value == _PM)
+            for month in range(12):
+                if value == _MONTHS[month] and order & 7 == MONTH:
+                    parts[MONTH], order, taken = month + 1, order >> 3, MONTH
+            at += at == start
+        elif taken >= MINUTE and before in (_PLUS, _MINUS):
+            zone = 1 if before == _PLUS else -1
+            seconds -= zone * (value * 3600 if at - start <= 2 else value // 100 * 3600 + value % 100 * 60)
+        elif zone:
+            seconds -= zone * value * 60
+        elif taken == SECOND:
+            seconds += value / POWERS[min(at - start, 12)]
+        elif order:
+            taken, order = order & 7, order >> 3
+            parts[taken] = value + (2000 if taken == YEAR and at - start == 2 else 0)
+        else:
+            return np.nan
+    month, day = parts[MONTH], parts[DAY]
+    if month > 12:  # the first rows left the order of day and month open
+        month, day = day, month
+    dated = parts[YEAR] > 0
+    if not taken or order & 7 not in (0, HOUR, SECOND) or (dated and not (0 < month <= 12 and 0 < day <= 31)):
+        return np.nan
+    seconds += parts[HOUR] * 3600 + parts[MINUTE] * 60 + parts[SECOND]
+    return float(seconds + (_days(parts[YEAR], month, day) * 86400 if dated else 0))
