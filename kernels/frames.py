@@ -59,11 +59,16 @@ def _crc32(data: U8, at: int, end: int) -> Any:
 
 
 @helper()
+def _zero_bytes(word: Any) -> Any:
+    """Not 0 if any of the eight bytes is zero."""
+    return (word - 0x0101010101010101) & ~word & -0x7F7F7F7F7F7F7F80
+
+
+@helper()
 def _next_zero(data: U8, at: int) -> int:
-    while at + 8 <= len(data):
-        word = le64(data, at)
-        if (word - 0x0101010101010101) & ~word & -0x7F7F7F7F7F7F7F80:  # some byte is zero
-            break
+    while at + 16 <= len(data) and not _zero_bytes(le64(data, at)) | _zero_bytes(le64(data, at + 8)):
+        at += 16
+    if at + 8 <= len(data) and not _zero_bytes(le64(data, at)):
         at += 8
     while data[unsigned(at)]:
         at += 1

@@ -18,7 +18,7 @@ def lines(*text, recorded=False):
     [
         ("407", {"c1": 407}),
         (" 18.62   47.10 -1e3 ", {"c1": 18.62, "c2": 47.1, "c3": -1000}),
-        ("1\t\t.5", {"c1": 1, "c3": 0.5}),
+        ("1\t\t.5", {"c1": 1, "c2": None, "c3": 0.5}),
         ("1 , +2 , 3.", {"c1": 1, "c2": 2, "c3": 3}),
         ("1,5;2,25;", {"c1": 1.5, "c2": 2.25}),
         ("flow:3.41\thead:12.8", {"flow": 3.41, "head": 12.8}),
@@ -138,6 +138,23 @@ def test_a_change_of_format_is_followed(later, names):
 def test_the_serial_monitors_stamps_date_a_table():
     decoded = lines(*["00:01:00.250 -> 20.26,50.3"] * 4, recorded=True)
     assert (decoded.rows[0], decoded.times[0]) == ([20.26, 50.3], 60.25)
+
+
+@pytest.mark.parametrize(
+    ("greeting", "row"), [("Starting...", "407"), ("Sensor ready", "1 2"), ("DHT test!", "1 2")]
+)
+def test_a_greeting_is_no_header(greeting, row):
+    decoded = lines(greeting, *[row] * 4)
+    assert (decoded.names[0], len(decoded.rows), decoded.quality.rejected) == ("c1", 4, 1)
+
+
+def test_a_sensor_that_starts_as_nan_is_read_once_it_works():
+    assert lines(*["1,nan"] * 5, "1,2").rows[-1] == [1, 2]
+
+
+def test_a_remark_in_a_file_renames_nothing():
+    decoded = lines("t1,t2", *["1,2"] * 5, "Sensor,swapped", *["3,4"] * 5, recorded=True)
+    assert (decoded.names, len(decoded.rows), decoded.quality.rejected) == (["t1", "t2"], 10, 1)
 
 
 def test_a_header_names_the_columns_and_may_come_again():

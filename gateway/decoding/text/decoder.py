@@ -1,5 +1,6 @@
 """Decodes lines of text, learning each new shape from lines that repeat it."""
 
+import functools
 import logging
 import math
 import re
@@ -25,6 +26,10 @@ _HORIZON = 64  # this many lines
 _DIALECTS = {"json": json_shape, "influx": influx_shape, "labelled": labelled_shape}
 _PREVIEW_LINES = 400
 _SPOILT = b"\x01"
+# What a sketch says just before its first row, and which must not pass for a header.
+_CHATTER = re.compile(
+    rb"(?i)[^,;|\t\d]*(?:[.!]|\b(?:ready|start|boot|init|setup|begin|connect|test|done|ok)[a-z]*\b)[^,;|\t\d]*"
+)
 _NOISE = re.compile(rb"[\x00-\x08\x0a-\x1f]")
 
 
@@ -52,7 +57,7 @@ class TextDecoder:
         self._held: deque[_Held] = deque()
         self._unread = 0  # lines that came and are not among the reader's lines_read
         self._rejected = 0
-        self._started = self._warned = False
+        self._started = False
         self._now = math.nan
 
     @property
@@ -110,8 +115,8 @@ class TextDecoder:
         if table is None or not self._add_table(table, head):
             return data
         if any(each.kind == lines.STAMP and not each.proven for each in table.shape.fields):
-            log.warning(
-                "%s: its first dates could be day/month or month/day, and are read as day/month", self._node
+            _warn_once(
+                f"{self._node}: its first dates could be day/month or month/day; they are read as day/month"
             )
         return b"".join(text[table.first_row :])
 
@@ -161,9 +166,10 @@ class TextDecoder:
     def _try_header(self) -> bool:
         """A new header over as many columns means new firmware. Its rows must not go to the old names."""
         line = self._held[-1].line
-        if not (
-            self._headed and any(is_header(table, line) for table in self._reader.shapes if table.separator)
-        ):
+        tables = [each for each in self._reader.shapes if each.separator and self._headed]
+        if self._recorded:  # where a row of words is more often a remark, unless it repeats a name
+            tables = [each for each in tables if any(name.encode() in line for name in each.names)]
+        if not any(is_header(table, line) for table in tables):
             return False
         self._reader.forget()
         return True
@@ -196,7 +202,7 @@ class TextDecoder:
         run = self._run()[-2 * least - 2 :]
         if len(run) < least or any(held.shape for held in run[-least:]):
             return
-        text = [held.line for held in run]
+        text = [b"" if len(held.line) < 200 and _CHATTER.fullmatch(held.line) else held.line for held in run]
         table = find_table(text, least)
         if table and table.shape not in self._reader.shapes and self._add_table(table, text):
             self._read_held()
@@ -213,11 +219,9 @@ class TextDecoder:
         if self._reader.has_room_for(shape):
             self._reader.add(shape)
             return True
-        if not self._warned:
-            log.warning(
-                "%s has more than the limit of %d channels; such lines are rejected", self._node, MAX_CHANNELS
-            )
-            self._warned = True
+        _warn_once(
+            f"{self._node} has more than the limit of {MAX_CHANNELS} channels; such lines are rejected"
+        )
         return False
 
     def _adopt(self, shapes: list[Shape]) -> None:
@@ -249,6 +253,11 @@ class TextDecoder:
             batches.append(Batch(self._node, channels, np.empty(0), np.empty((0, len(channels))), quality))
             self._rejected = 0
         return batches
+
+
+@functools.lru_cache(256)
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 def _is_torn(shape: Shape, whole: Shape) -> bool:

@@ -103,7 +103,8 @@ def _read(text: Sequence[bytes], separator: bytes, least_rows: int) -> Table | N
         not headings and 2 * numeric < width
     ):
         return None  # prose with a number in it
-    fields = _named(fields, [above[at] for at in headings], numbered)
+    used = max((at + 1 for at, column in enumerate(columns) if any(column)), default=0)
+    fields = _named(fields, [above[at] for at in headings], numbered, used)
     leads = [b"", *(unit + separator.strip(b" ") for unit in units)]
     fields = [replace(each, before=before) for each, before in zip(fields, leads)]
     return Table(Shape(tuple(fields), units[-1], separator), first, headings)
@@ -151,7 +152,8 @@ def _is_damaged_row(row: Row) -> bool:
     return 2 * sum(map(is_numeric, row)) >= max(len(row), 1)
 
 
-def _named(fields: list[Field], headings: list[Row], numbered: bool) -> list[Field]:
+def _named(fields: list[Field], headings: list[Row], numbered: bool, used: int) -> list[Field]:
+    """Columns with no name are left out if they number the rows, or are blank. Those from `used` on are empty."""
     names, units = ([clean(cell) for cell in row] for row in [*headings, [], []][:2])
     if (
         len(names) == len(fields) - 1 and numbered and fields[-1].proven
@@ -161,9 +163,8 @@ def _named(fields: list[Field], headings: list[Row], numbered: bool) -> list[Fie
     units += [""] * (len(fields) - len(units))
     named = []
     for at, (field, given, name, unit) in enumerate(zip(fields, names, distinct(names), units)):
-        unwanted = not given and (
-            (field.kind == lines.NUMBER and not field.proven) or (at == 0 and any(names) and numbered)
-        )
+        blank = field.kind == lines.NUMBER and not field.proven and (any(names) or at >= used)
+        unwanted = not given and (blank or (at == 0 and any(names) and numbered))
         bracketed = _UNIT.search(name)
         unit = unit.strip("[]()") or (bracketed[1] if bracketed else field.unit)
         named.append(replace(field, kind=lines.SKIP if unwanted else field.kind, name=name, unit=unit))
