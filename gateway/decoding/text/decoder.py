@@ -202,7 +202,8 @@ class TextDecoder:
         run = self._run()[-2 * least - 2 :]
         if len(run) < least or any(held.shape for held in run[-least:]):
             return
-        text = [b"" if len(held.line) < 200 and _CHATTER.fullmatch(held.line) else held.line for held in run]
+        text = [held.line for held in run]
+        text = text[max((at + 1 for at, line in enumerate(text) if _is_chatter(line)), default=0) :]
         table = find_table(text, least)
         if table and table.shape not in self._reader.shapes and self._add_table(table, text):
             self._read_held()
@@ -258,6 +259,10 @@ class TextDecoder:
 @functools.lru_cache(256)
 def _warn_once(message: str) -> None:
     log.warning("%s", message)
+
+
+def _is_chatter(line: bytes) -> bool:
+    return b":0x" in line or (len(line) < 200 and bool(_CHATTER.fullmatch(line)))
 
 
 def _is_torn(shape: Shape, whole: Shape) -> bool:
