@@ -11,7 +11,7 @@ import numpy as np
 
 from kernels.arrays import F32, F64, I64, U8, Mask
 from kernels.loading import helper, kernel
-from kernels.scalars import byte, f32, i32, unsigned
+from kernels.scalars import f32, i32, unsigned
 
 BINS = 48
 MISSING = BINS  # the bin of a missing value, which is evidence for no group
@@ -179,20 +179,30 @@ def errors_if_added(lead: F32, bins: U8, ratios: F32, starts: I64, a: int, b: in
             out[f] += _wrong_share(lead[rows], bins[f, rows], ratios[f], sign) / 2
 
 
-@kernel("f8(f4[:,:], u1[:], f4[:,:], i8[:])", reorder=True)
-def log_posterior(odds: F32, bins: U8, factors: F32, starts: I64) -> float:
-    """The class-balanced mean log posterior of the true group, for odds (n, groups) times factors[bins]."""
-    groups, total = odds.shape[1], 0.0
+@kernel("f8(f4[:,:], f4[:], i8[:], f8)", reorder=True)
+def neighbourliness(squares: F32, column: F32, starts: I64, softness: float) -> float:
+    """How far each row's neighbours are of its own group, once `column` is added to the squared distances.
+
+    A row weighs (squared distance + softness) ** -4, and each group weighs the same in all. The result is
+    the mean log of the own group's share. The diagonal of `squares` is huge, so no row is its own neighbour.
+    """
+    groups, total, soft = len(starts) - 1, 0.0, f32(softness)
+    near = np.empty(len(column), np.float32)
+    weight = np.empty(len(column), np.float32)
     for g in range(groups):
-        logs, product = 0.0, 1.0
+        weight[starts[g] : starts[g + 1]] = 1 / (starts[g + 1] - starts[g])
+    for g in range(groups):
         for i in range(starts[g], starts[g + 1]):
-            at, row, everyone = unsigned(byte(bins, i)), unsigned(i), f32(0)
-            for h in range(groups):
-                everyone += odds[row, h] * factors[at, h]
-            product *= odds[row, g] * factors[at, g] / everyone + 1e-30
-            if product < 1e-200:  # one logarithm serves many rows
-                logs, product = logs + math.log(product), 1.0
-        total += (logs + math.log(product)) / (starts[g + 1] - starts[g])
+            row, x, everyone, own = squares[i], column[i], f32(1e-30), f32(0)
+            for j in range(len(column)):
+                closeness = f32(1) / (row[j] + (column[j] - x) * (column[j] - x) + soft)
+                closeness *= closeness
+                near[j] = closeness * closeness * weight[j]
+                everyone += near[j]
+            kin = near[starts[g] : starts[g + 1]]
+            for j in range(len(kin)):
+                own += kin[j]
+            total += math.log(own / everyone + 0.1) * weight[i]  # the 0.1 keeps hopeless rows from deciding
     return float(total / groups)
 
 

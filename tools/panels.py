@@ -86,7 +86,7 @@ def selection() -> dict[str, Labelled]:
 
 
 def selection_held_out() -> dict[str, Labelled]:
-    """Tables that no setting was chosen on."""
+    """Tables that are kept apart from those that the settings are chosen on."""
     glass = pd.read_csv(DATA / "uci-classic" / "glass.data", header=None, skiprows=1)
     vowel = pd.read_csv(DATA / "uci-classic" / "vowel-context.data", header=None)
     return {"gas batch 2": gas(2), "glass": _split(glass, 10, 0), "vowel": _split(vowel, 13, 0, 1, 2)}

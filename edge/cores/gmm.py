@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from edge.cores.checks import as_table, require_count, require_fitted
 from edge.cores.mixtures import Mixtures
+from edge.cores.neighbours import Neighbours, thinned
 from kernels import gmm
 from kernels.arrays import F32, F64, I64, U8
 
@@ -23,8 +24,8 @@ class GmmSelector:
     array([1])
 
     n_features: how many to choose; all of them if X has fewer. NaN in X is a missing value.
-    shortlist: how many features the hardest pair nominates. Of those, the one that helps all groups
-        most is taken, and copies of chosen features are passed over. 1 is the bare method.
+    shortlist: how many features the hardest pair nominates. Of those, the one that best puts rows
+        among their own group is taken, and copies of chosen features are passed over. 1 is the bare method.
     max_samples: about how many rows are used, spread evenly over the groups.
     warm_start: a second `fit` keeps the mixtures whose data has not drifted.
 
@@ -53,7 +54,7 @@ class GmmSelector:
         bins, self.refitted_ = self.mixtures_.update(table, rows, starts)
         question = (groups, self.n_features, self.shortlist)
         if self.refitted_.any() or question != getattr(self, "_answered", None):
-            self._select(bins, starts)
+            self._select(bins, starts, Neighbours(table, rows, starts, self.mixtures_.edges))
             self._answered = question
         return self
 
@@ -76,11 +77,11 @@ class GmmSelector:
         require_fitted(self, "selected_")
         return as_table(X, missing_ok=True, columns=len(self.mixtures_.edges))
 
-    def _select(self, bins: U8, starts: I64) -> None:
+    def _select(self, bins: U8, starts: I64, neighbours: Neighbours) -> None:
         search = _Search(self.mixtures_, bins, starts)
         for _ in range(min(self.n_features, len(bins))):
             nominees = search.nominees(self.shortlist)
-            search.add(search.best_for_all(nominees), discount=self.shortlist > 1)
+            search.add(neighbours.take_best(nominees), discount=self.shortlist > 1)
         self.selected_ = np.array(search.chosen)
         self._weights = search.weights
         self.errors_ = np.array(search.errors)
@@ -126,20 +127,6 @@ class _Search:
         order = np.array(list(dict.fromkeys(order[: 2 * count].tolist()))[:count])
         return order[self._rank[order] == self._rank[order[0]]]  # type: ignore[no-any-return]
 
-    def best_for_all(self, nominees: I64) -> int:
-        """The nominee that most raises the log posterior of the true groups."""
-        if len(nominees) == 1:
-            return int(nominees[0])
-        # Features are never as independent as a sum of log densities assumes, so the sum is tempered.
-        temper = np.float32((len(self.chosen) + 1) ** -0.5)
-        odds = np.exp(np.maximum((self._evidence - self._evidence.max(axis=0)) * temper, -40)).T.copy()
-        factors = np.exp(self._logs[nominees] * (temper * self._novelty[nominees])[:, None, None])
-        factors = factors.transpose(0, 2, 1).copy()
-        scores = [
-            gmm.log_posterior(odds, self._bins[f], table, self._starts) for f, table in zip(nominees, factors)
-        ]
-        return int(nominees[np.argmax(scores)])
-
     def add(self, feature: int, discount: bool) -> None:
         self.chosen.append(feature)
         self.weights.append(float(self._novelty[feature]))
@@ -177,10 +164,6 @@ def _grouped(y: ArrayLike, length: int, most: int) -> tuple[NDArray[Any], I64, I
             f"y has {len(classes)} distinct labels, past the limit of {MAX_GROUPS}; is it a measurement?"
         )
     if length > most:
-        sizes = np.diff(starts)
-        kept = np.minimum(sizes, -(-most // len(sizes)))
-        order = order[
-            np.concatenate([at + np.arange(n) * size // n for at, size, n in zip(starts, sizes, kept)])
-        ]
-        starts = np.concatenate([[0], np.cumsum(kept)])
+        places, starts = thinned(starts, -(-most // len(classes)))
+        order = order[places]
     return classes, order, starts

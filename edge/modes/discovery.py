@@ -49,13 +49,16 @@ class _Table:
     points: F64
     blurred: F64
     present: Mask  # the values that were not filled in
+    complete: bool  # all are, and `present` is not kept up
     travel: F64
 
     def part(self, members: I64) -> "_Table":
         """Some rows, without the columns that they mostly lack: filled-in values must not make modes."""
+        if self.complete:
+            return replace(self, points=self.points.take(members, 0), blurred=self.blurred.take(members, 0))
         columns = self.present[members].sum(axis=0) >= len(members) / 2
-        own = members if columns.all() else np.ix_(members, columns)
-        return _Table(self.points[own], self.blurred[own], self.present[own], self.travel[columns])
+        own = np.ix_(members, columns)
+        return _Table(self.points[own], self.blurred[own], self.present[own], False, self.travel[columns])
 
 
 def discover(rows: F64, gauge: Gauge, grain: F64, known: F64, seed: int) -> list[I64]:
@@ -109,12 +112,18 @@ def _scaled(
         np.maximum(steps, grain[useful]) / unit, 0.02
     )
     blurred = points + (generator.random(points.shape) - 0.5) * _BLUR
-    return _Table(points, blurred, present, gauge.travel[useful] / unit), (centres[:, useful] - low) / unit
+    return _Table(points, blurred, present, bool(present.all()), gauge.travel[useful] / unit), (
+        centres[:, useful] - low
+    ) / unit
 
 
 def _gaps(points: F64, travel: F64, least: int) -> F64:
     gaps = np.empty((points.shape[1], 3))
-    modes.find_gaps(sorted_columns(points), travel, least, gaps)
+    ordered = np.array(
+        points.T, np.float32, order="C"
+    )  # the points are scaled, and float32 sorts twice as fast
+    ordered.sort()
+    modes.find_gaps(ordered.astype(np.float64), travel, least, gaps)
     return gaps
 
 
@@ -122,7 +131,7 @@ def _split_on_a_channel(points: F64, table: _Table, bar: _Bar) -> list[I64]:
     if len(points) < bar.certainty**2:  # too few rows for any dip to be that sure
         return []
     gaps = _gaps(
-        points if table.present.all() else np.where(table.present, points, np.nan), table.travel, bar.least
+        points if table.complete else np.where(table.present, points, np.nan), table.travel, bar.least
     )
     clear = bar.cleared(gaps, breadth=1)
     if not clear.any():
@@ -135,7 +144,7 @@ def _split_on_a_channel(points: F64, table: _Table, bar: _Bar) -> list[I64]:
 def _split_by_swarm(points: F64, blurred: F64, anchors: Mask, bar: _Bar, seed: int) -> list[I64]:
     """Cluster by firefly, then join clusters, the nearest first, until a real gap lies between every two."""
     least = bar.least
-    scale = points.std(axis=0) + 0.05
+    scale = np.sqrt(_Cloud(points).variance) + 0.05
     points, blurred = points / scale, blurred / scale
     swarm = FireflyClustering(
         min_clusters=3,  # two would often cut through a middle mode; one too many is joined below
@@ -148,12 +157,19 @@ def _split_by_swarm(points: F64, blurred: F64, anchors: Mask, bar: _Bar, seed: i
     swarm.cluster_centers_ = points[anchors]
     labels = swarm.fit(points).labels_
 
-    def members(group: tuple[int, ...]) -> Mask:
-        return np.array([label in group for label in range(swarm.n_clusters_)])[labels]
+    clusters = [np.flatnonzero(labels == label) for label in range(swarm.n_clusters_)]
+    sums = (labels == np.arange(len(clusters))[:, None]) @ points
+
+    def members(group: tuple[int, ...]) -> I64:
+        return np.concatenate([clusters[label] for label in group])
+
+    @cache
+    def centre(group: tuple[int, ...]) -> list[float]:
+        return list((sums[list(group)].sum(axis=0) / sum(len(clusters[label]) for label in group)).tolist())
 
     @cache
     def cloud(group: tuple[int, ...], blur: bool = False) -> _Cloud:
-        return _Cloud((blurred if blur else points)[members(group)])
+        return _Cloud((blurred if blur else points).take(members(group), axis=0))
 
     @cache
     def apart(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
@@ -165,22 +181,23 @@ def _split_by_swarm(points: F64, blurred: F64, anchors: Mask, bar: _Bar, seed: i
 
     groups: list[tuple[int, ...]] = [(label,) for label in range(swarm.n_clusters_)]
     while len(groups) > 1:
-        pairs = sorted(
-            combinations(groups, 2), key=lambda pair: math.dist(*(cloud(each).centre for each in pair))
-        )
+        pairs = sorted(combinations(groups, 2), key=lambda pair: math.dist(*map(centre, pair)))
         joined = next((pair for pair in pairs if not apart(*pair)), None)
         if joined is None:
-            return [np.flatnonzero(members(group)) for group in groups]
+            return [np.sort(members(group)) for group in groups]
         groups = [group for group in groups if group not in joined] + [joined[0] + joined[1]]
     return []
 
 
 class _Cloud:
     def __init__(self, points: F64) -> None:
-        self.centre = points.sum(axis=0) / len(points)
+        share = np.full(
+            len(points), 1 / len(points)
+        )  # a product is several times as fast as a sum down columns
+        self.centre = share @ points
         self.offsets = points - self.centre
         self.squares = self.offsets**2
-        self.variance = self.squares.sum(axis=0) / len(points)
+        self.variance = share @ self.squares
 
 
 def _parting(a: _Cloud, b: _Cloud, bar: _Bar) -> float:
@@ -190,8 +207,10 @@ def _parting(a: _Cloud, b: _Cloud, bar: _Bar) -> float:
     axis = between / variance
     # Each point pulled its own centre, and so the axis, towards itself. With many channels and few rows
     # that alone opens a gap, so it is taken out.
-    along_a = a.offsets @ axis + a.squares @ (1 / variance) / len(a.offsets)
-    along_b = b.offsets @ axis - b.squares @ (1 / variance) / len(b.offsets) + between @ axis
+    along_a = a.offsets @ axis + a.squares @ (1 / (variance * len(a.offsets)))
+    along_b = b.offsets @ axis - b.squares @ (1 / (variance * len(b.offsets))) + between @ axis
     gap = _gaps(np.concatenate([along_a, along_b])[:, None], np.array([np.inf]), bar.least)[0]
+    if gap[CERTAINTY] < bar.certainty:
+        return 0.0
     shares = between * axis + 1e-12  # of each channel in the separation
     return float(gap[CERTAINTY] * bar.cleared(gap, breadth=shares.sum() ** 2 / (shares @ shares)))

@@ -2,7 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import stats
 
 from kernels import gmm
 
@@ -88,12 +88,13 @@ def test_the_error_with_each_feature_added(random):
     assert out == pytest.approx([balanced_error(lead + ratios[f, bins[f]], 2, 0) for f in range(5)])
 
 
-def test_the_log_posterior_is_balanced_over_the_groups(random):
-    odds, factors = (np.exp(random.normal(0, 6, size)).astype(np.float32) for size in ((100, 3), (49, 3)))
-    bins = random.integers(49, size=100).astype(np.uint8)
-    logs = special.log_softmax(np.log(odds * factors[bins]), axis=1)[np.arange(100), GROUPS]
+def test_neighbourliness_is_the_balanced_share_of_a_rows_own_group(random):
+    old, new = random.normal(GROUPS, 1, (2, 100)).astype(np.float32)
+    squares = (old[:, None] - old) ** 2 + np.diag(np.full(100, 1e6, np.float32))
+    weights = (squares + (new[:, None] - new) ** 2 + 0.2) ** -4.0 / np.bincount(GROUPS)[GROUPS]
+    logs = np.log((weights * (GROUPS[:, None] == GROUPS)).sum(axis=1) / weights.sum(axis=1) + 0.1)
     expected = np.mean([logs[group == GROUPS].mean() for group in range(3)])
-    assert gmm.log_posterior(odds, bins, factors, STARTS) == pytest.approx(expected, rel=1e-4)
+    assert gmm.neighbourliness(squares, new, STARTS, 0.2) == pytest.approx(expected, rel=1e-4)
 
 
 def test_likeness_is_the_squared_correlation_where_both_are_present(random):

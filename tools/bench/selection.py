@@ -112,5 +112,5 @@ def run() -> None:
     panel = panels.selection()
     _speeds(panel)
     target("mean accuracy above the best peer", _accuracies("Selecting 5 features: accuracy", panel), 0)
-    lead = _accuracies("Selecting 5 features on held-out tables: accuracy", panels.selection_held_out())
+    lead = _accuracies("Selecting 5 features on three further tables: accuracy", panels.selection_held_out())
     target("mean accuracy above the best peer", lead, -0.01)
