@@ -16,6 +16,7 @@ from edge.summary import Selection
 from kernels.arrays import F64
 
 MAX_FEATURES = 5
+_LEAST_SEPARATION = 0.25
 _TURNOVER_WINDOWS = 1440
 
 
@@ -66,6 +67,10 @@ class FeaturePicker:
         self.columns, self.mixtures = columns, fitted.mixtures_
         self.refits += int(fitted.refitted_.sum())
         self.reuses += int((~fitted.refitted_).sum())
-        names = tuple(roles.channels[columns[at]].name for at in fitted.selected_)
+        telling = fitted.mixtures_.separation[fitted.selected_].max(axis=(1, 2)) >= _LEAST_SEPARATION
+        count = max(np.flatnonzero(telling), default=0) + 1  # the last places are not filled with noise
+        names = tuple(roles.channels[columns[at]].name for at in fitted.selected_[:count])
         label = None if roles.label is None else roles.channels[roles.label].name
-        return Selection(names, float(fitted.errors_[-1]), fitted.hardest_pair_, fitted.hardest_error_, label)
+        return Selection(
+            names, float(fitted.errors_[count - 1]), fitted.hardest_pair_, fitted.hardest_error_, label
+        )

@@ -81,7 +81,7 @@ class GmmSelector:
         search = _Search(self.mixtures_, bins, starts)
         for _ in range(min(self.n_features, len(bins))):
             nominees = search.nominees(self.shortlist)
-            search.add(neighbours.take_best(nominees), discount=self.shortlist > 1)
+            search.add(neighbours.take_best(nominees, search.merits), discount=self.shortlist > 1)
         self.selected_ = np.array(search.chosen)
         self._weights = search.weights
         self.errors_ = np.array(search.errors)
@@ -103,6 +103,11 @@ class _Search:
         self.chosen: list[int] = []
         self.weights: list[float] = []
         self.errors: list[float] = []
+
+    @property
+    def merits(self) -> F32:
+        """Each feature's mean separation, as far as it is news."""
+        return np.asarray(self._separation.mean(axis=(1, 2)) * self._novelty)
 
     def hardest_pair(self) -> tuple[int, int, float]:
         pairs = np.triu(self._pair_errors + 1, 1)

@@ -56,7 +56,9 @@ class Mixtures:
             bins, counts = self.binned(table, rows, starts)
             drift = np.empty(stale.shape, np.float32)
             gmm.drifts(self.counts, counts, drift)
-            stale |= drift > _DRIFTED
+            stale |= (drift > _DRIFTED) | (
+                counts.sum(axis=2) > 2 * self.counts.sum(axis=2)
+            )  # or far more is known
             outgrown = stale.sum(axis=1) > len(self.groups) / 2  # the bins no longer suit the feature
         if outgrown.any():
             self.edges[outgrown] = _quantile_edges(table[rows[:: -(-len(rows) // _EDGE_ROWS)]].T[outgrown])

@@ -8,6 +8,7 @@ from kernels import gmm
 from kernels.arrays import F32, F64, I64
 
 _ROWS = 512
+_TIE = 0.005
 _SOFTNESS = 0.1  # for each feature, in variances: rows nearer than this are all equally near
 
 
@@ -20,7 +21,8 @@ class Neighbours:
         self._taken: list[int] = []
         self._counted = 0  # of those, in `_squares`
 
-    def take_best(self, nominees: I64) -> int:
+    def take_best(self, nominees: I64, merits: F32) -> int:
+        """`merits`, from 0 to 1, settle near ties. Once the groups are apart, noise would score as well as any."""
         best = 0
         if len(nominees) > 1:
             for column in self._scaled(np.array(self._taken[self._counted :], int)):
@@ -30,7 +32,8 @@ class Neighbours:
                 gmm.neighbourliness(self._squares, each, self._starts, softness)
                 for each in self._scaled(nominees)
             ]
-            best = int(np.argmax(scores))
+            tie = _TIE * (max(scores) > 0)  # above 0, over nine tenths of a row's neighbours are its kin
+            best = int(np.argmax(np.where(np.array(scores) >= max(scores) - tie, merits[nominees], -1)))
         self._taken.append(int(nominees[best]))
         return self._taken[-1]
 

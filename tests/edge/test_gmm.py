@@ -47,6 +47,11 @@ def test_an_inseparable_pair_does_not_take_every_slot(random):
     assert selector.hardest_error_ == pytest.approx(0.5, abs=0.1)
 
 
+def test_once_the_groups_are_apart_a_weak_signal_still_beats_noise(random):
+    X = table(random, [0, 30, 60, 90], [0, 0, 2, 2], noise=9)
+    assert GmmSelector(2).fit(X, Y).selected_.tolist() == [0, 1]
+
+
 def test_the_expected_error_is_near_that_on_new_rows(random):
     means = [0, 2, 4, 6], [0, 2, 0, 2]
     selector = GmmSelector(2).fit(table(random, *means), np.array(list("abcd"))[Y])

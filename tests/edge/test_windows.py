@@ -79,8 +79,7 @@ def test_the_label_decides_what_is_selected(random):
     total = Stream(label="grade").total(
         np.column_stack([rows, random.normal(grade * 3.0), grade]), [*"abcde", "grade"]
     )
-    assert total.selection.channels[0] == "e"
-    assert "grade" not in total.selection.channels
+    assert total.selection.channels == ("e",)
 
 
 def test_what_is_learned_does_not_grow_with_the_stream(random):
