@@ -20,7 +20,10 @@ MAX_UNSAVED = 5000  # entries that wait in memory while the disk is full
 
 
 class Outbox:
-    """Keeps entries in order of id, and `marks` for each uplink. No fault of the disk makes a method raise."""
+    """Keeps entries in order of id, and `marks` for each uplink.
+
+    A write that the disk fails raises nothing. A failed read of entries, or use after `close`, raises OSError.
+    """
 
     def __init__(self, path: Path, uplinks: Sequence[str], max_bytes: int) -> None:
         self._path, self._max_bytes = path, max_bytes
