@@ -19,7 +19,7 @@ from edge.settings import Analysis
 from edge.summary import Alarm, Modes, Statistics, Summary
 from kernels.arrays import F64, I64
 from kernels.modes import UNKNOWN
-from kernels.signals import COUNT
+from kernels.signals import COUNT, RISEN
 
 LEARNING_ROWS, LEARNING_WINDOWS = 300, 10
 _BLOCK_VALUES = 1 << 16  # rows wait until they hold about this many, or until `digest`
@@ -45,21 +45,16 @@ class Analyzer:
         self._surveyed = False
         self._alarms: dict[str | int, float] = {}  # when each event began, or each new mode was entered
         self._roles: tuple[object, Roles] | None = None
+        self._known: tuple[object, Roles, Gauge] | None = None
         self._described: object = None
 
     @property
     def roles(self) -> Roles:
-        model, habits = self.model, self.model.habits
-        habits.table = widened(habits.table, len(model.roster.channels), 0)
-        shown = model.counting(), habits.never_falling, habits.two_state, habits.whole
-        key = model.roster.channels, np.array(shown).tobytes()
-        if self._roles is None or self._roles[0] != key:
-            self._roles = key, Roles(model.roster.channels, self._analysis, *shown)
-        return self._roles[1]
+        return self._bearings()[0]
 
     @property
     def _gauge(self) -> Gauge:
-        return self.model.habits.gauge(self.roles.making_modes)
+        return self._bearings()[1]
 
     def survey(self, batch: Batch) -> None:
         """Look at a recording before analysing it, so that its first row is judged like its last."""
@@ -139,7 +134,9 @@ class Analyzer:
             self._finish_learning()
         self._alarms |= dict.fromkeys(tracker.close_window(gauge), end)
         self._describe()
-        statistics = self._statistics + Statistics(np.zeros((5, len(roles.channels))))
+        statistics = Statistics(
+            widened(self._statistics.moments, len(roles.channels), 0), self._statistics.words
+        )
         counters = zip(roles.channels, model.habits.take_increases(), statistics.moments[COUNT])
         summary = Summary(
             self.node,
@@ -165,6 +162,19 @@ class Analyzer:
         self._need = max(3.0, self._rows / 100)  # so that 1 kHz raises no more alarms than 1 Hz
         self._statistics, self._quality, self._rows = Statistics(), Quality(), 0
         return summary
+
+    def _bearings(self) -> tuple[Roles, Gauge]:
+        """Worked out again only when the habits or the channels have changed."""
+        model, habits = self.model, self.model.habits
+        habits.table = widened(habits.table, len(model.roster.channels), 0)
+        state = model.roster.channels, model.measurements.tobytes(), habits.table[:RISEN].tobytes()
+        if self._known is None or self._known[0] != state:
+            shown = model.counting(), habits.never_falling, habits.two_state, habits.whole
+            key = model.roster.channels, b"".join(mask.tobytes() for mask in shown)
+            if self._roles is None or self._roles[0] != key:
+                self._roles = key, Roles(model.roster.channels, self._analysis, *shown)
+            self._known = state, self._roles[1], habits.gauge(self._roles[1].making_modes)
+        return self._known[1:]
 
     def _features(self, subject: str | int) -> tuple[str, ...]:
         if isinstance(subject, str):

@@ -1,6 +1,6 @@
 """What the analyzer takes in: many rows of one node."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from kernels.arrays import F64
@@ -57,6 +57,6 @@ class Batch:
     def split(self, rows: int) -> tuple[Self, Self]:
         """The first `rows` rows, which take the quality counts with them, and the rest."""
         return (
-            replace(self, times=self.times[:rows], values=self.values[:rows]),
-            replace(self, times=self.times[rows:], values=self.values[rows:], quality=Quality()),
+            type(self)(self.node, self.channels, self.times[:rows], self.values[:rows], self.quality),
+            type(self)(self.node, self.channels, self.times[rows:], self.values[rows:]),
         )

@@ -18,6 +18,7 @@ from kernels.arrays import F64
 MAX_FEATURES = 5
 _LEAST_SEPARATION = 0.25
 _TURNOVER_WINDOWS = 1440
+_RECHECK_WINDOWS = 8  # once the samples are full, it takes about so many to renew one
 
 
 @dataclass(eq=False)
@@ -31,6 +32,8 @@ class FeaturePicker:
 
     def __post_init__(self) -> None:
         self._selector = GmmSelector(MAX_FEATURES, warm_start=True)
+        self._answer: tuple[object, Selection] | None = None  # with what it was asked of
+        self._age = 0  # windows
 
     def observe(self, rows: F64, labels: F64, label: Channel) -> None:
         values = np.unique(labels[~np.isnan(labels)])
@@ -56,6 +59,13 @@ class FeaturePicker:
         columns = np.flatnonzero(roles.selectable).tolist()
         if len(groups) < 2 or not columns:
             return None
+        question = [(name, len(each)) for name, each in groups.items()], roles
+        self._age += 1
+        if self._answer is None or self._answer[0] != question or self._age >= _RECHECK_WINDOWS:
+            self._answer, self._age = (question, self._fit(groups, columns, roles)), 0
+        return self._answer[1]
+
+    def _fit(self, groups: dict[str, Sample], columns: list[int], roles: Roles) -> Selection:
         if self.mixtures and columns == self.columns:
             self._selector.mixtures_ = self.mixtures
         else:

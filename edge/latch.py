@@ -18,6 +18,6 @@ class Latch:
 
     def follow(self, signal: F64, need: float, leak: float) -> tuple[Mask, Mask]:
         """The rows that are in an episode, and those that start one. kernels.signals.latch has the rule."""
-        active, onset = np.empty((2, len(signal)), bool)
+        active, onset = np.empty(len(signal), bool), np.empty(len(signal), bool)
         signals.latch(signal, need, leak, self.state, active, onset)
         return active, onset

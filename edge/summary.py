@@ -33,6 +33,8 @@ class Statistics:
 
     def __add__(self, other: Self) -> Self:
         """Chan's formula, which loses nothing to a large mean."""
+        if not self.moments.size:
+            return other
         width = max(self.moments.shape[1], other.moments.shape[1])
         a, b = widened(self.moments, width, 0), widened(other.moments, width, 0)
         count = a[COUNT] + b[COUNT]

@@ -9,6 +9,8 @@ from edge.batch import Batch
 from edge.settings import Span
 from edge.summary import Summary
 
+_MOST_AT_ONCE = 100  # after a suspend, the empty windows come a few at a time
+
 
 class Windows:
     """A window opens with its first row, so a slow node makes no empty summaries, unless it has fallen silent."""
@@ -45,16 +47,18 @@ class Windows:
                 return summaries
 
     def tick(self, now: float) -> list[Summary]:
-        """End the window if its time is up."""
-        due = (self._start if self._open else self._ended) + self._seconds_each
-        if not now >= due:
-            return []
-        self.analyzer.digest()
-        if self.analyzer.note_silence(due) and not self._open:
-            self._begin(self._ended)
-        elif not self._open:
-            self._ended = due
-        return self.close(due)
+        """End the windows whose time is up."""
+        summaries: list[Summary] = []
+        while now >= (due := (self._start if self._open else self._ended) + self._seconds_each):
+            self.analyzer.digest()
+            if self.analyzer.note_silence(due) and not self._open:
+                self._begin(self._ended)
+            elif not self._open:
+                self._ended = due
+            summaries += self.close(due)
+            if len(summaries) == _MOST_AT_ONCE:
+                break
+        return summaries
 
     def close(self, end: float | None = None) -> list[Summary]:
         """End the open window, if there is one."""

@@ -1,70 +1,181 @@
-"""Turns readings into the bytes that a board would send, as binary frames or as text."""
+"""A simulated board: a scenario, the firmware that reports it, and the faults that it suffers."""
 
-import csv
-import io
-import json
 import math
-from collections.abc import Callable, Sequence
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from random import Random
+from typing import Any, TypeVar
 
-from firmware_sim.node.lampyr_node import Channel, Node
-from firmware_sim.scenarios import Value
+from firmware_sim import faults as kinds
+from firmware_sim.dialects import DIALECTS, Dialect
+from firmware_sim.faults import Fault
+from firmware_sim.firmware import Binary, Meter, Raw, Text, resolved
+from firmware_sim.report import Fate, Report, Row
+from firmware_sim.scenario import Scenario, Value
 
-Format = Literal["binary", "json", "csv", "plotter"]
+F = TypeVar("F", bound=Fault)
+
+FORMATS = ("binary", *DIALECTS, "modbus", "raw")
+_TICKS = 2**30
 
 
 class Device:
-    """A binary device runs the node library itself."""
+    """It keeps its own time, and does no I/O: iterate over it for each row's bytes, or call `run`.
+
+    It stops after `rows`, or when the scenario ends. `seed` is for the faults. With `log` off it keeps
+    counts only, and can run for ever.
+    """
 
     def __init__(
         self,
-        name: str,
-        channels: Sequence[Channel],
-        format: Format,
-        ticks_ms: Callable[[], int],
-        node_id: int = 0,
+        scenario: Scenario,
+        format: str | Dialect = "binary",
+        faults: Iterable[Fault] = (),
+        *,
+        rows: int | None = None,
+        rate_hz: float | None = None,
+        seed: int = 0,
+        id: int = 1,
+        log: bool = True,
     ) -> None:
-        self._channels, self._format = channels, format
-        self._wire = io.BytesIO()
-        self._node = Node(self._wire, name, channels, ticks_ms, node_id) if format == "binary" else None
-        self._names = [channel.name for channel in channels]
-        if format != "binary":  # a line end first, as careful firmware does, so the first line is known whole
-            self._wire.write(b"\r\n" + (_csv(self._names) if format == "csv" else b""))
+        if isinstance(format, str) and format not in FORMATS:
+            raise ValueError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
+        self.scenario, self.format, self.faults = scenario, format, tuple(faults)
+        self.rate_hz = rate_hz or scenario.rate_hz
+        self.report = Report()
+        self.plugged, self.ended = True, False
+        self._readings, self._random, self._id = islice(scenario, rows), Random(seed), id
+        self._columns = {channel.name: at for at, channel in enumerate(scenario.channels)}
+        self._sensor_faults, self._wire_faults = self._all(kinds.SensorFault), self._all(kinds.WireFault)
+        for fault in self._sensor_faults:
+            if fault.channel not in self._columns:
+                raise ValueError(f"{fault}: the channels of {scenario.name} are {', '.join(self._columns)}")
+        self._log: list[tuple[Any, ...]] | None = [] if log else None
+        self._taken, self._now_s, self._silent = 0, -math.inf, False
+        self._values: list[Value] = [None] * len(self._columns)
+        self._mode = ""
+        self._boot_id, self._run_s = self._random.randrange(1 << 16), 0.0
+        self._boot(0.0)
+        for wrap in self._all(kinds.TickWrap):
+            self._booted_s = wrap.at - _TICKS / 1000
 
-    def encode(self, values: Sequence[Value]) -> bytes:
-        """The bytes for one row, given in the channels' units. None and NaN are missing readings."""
-        if self._node:
-            self._node.send(
-                [v / c.scale if isinstance(v, float) else v for c, v in zip(self._channels, values)]
-            )
-        else:
-            self._wire.write(self._line([_printed(*each) for each in zip(self._channels, values)]))
-        data = self._wire.getvalue()
-        self._wire.seek(0)
-        self._wire.truncate()
+    @property
+    def time_s(self) -> float:
+        """When the next row is due, from the first."""
+        return self._taken / self.rate_hz
+
+    @property
+    def log(self) -> list[Row]:
+        """Every row so far, with its truth and its fate. A Modbus meter's rows are its answers."""
+        return [
+            Row(time_s, self._named(values), mode, fate)
+            for time_s, mode, fate, *values in list(self._log or ())
+        ]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.step, None)
+
+    def run(self, seconds: float) -> bytes:
+        """The bytes of the next so many seconds."""
+        self._run_s, sent = max(self._run_s, self._now_s) + seconds, []
+        while self.time_s < self._run_s - 1e-9 and (data := self.step()) is not None:
+            sent.append(data)
+        return b"".join(sent)
+
+    def step(self) -> bytes | None:
+        """Take the next row. Returns what reaches the wire, or None when the device has ended."""
+        reading = next(self._readings, None)
+        if reading is None:
+            self.ended = True
+            return None
+        (values, self._mode), before_s, self._now_s = reading, self._now_s, self._taken / self.rate_hz
+        self._taken += 1
+        if self.faults:
+            self._suffer(values, before_s)
+        self._values = values
+        pieces = self._firmware.send(values) if self.plugged else []
+        return b"" if self.format == "modbus" else self._transmit(pieces)
+
+    def answer(self, request: bytes) -> bytes:
+        """What a Modbus meter says to these bytes."""
+        pieces = self._meter.answer(request)
+        return self._transmit(pieces) if pieces else b""
+
+    def modbus_unit(self) -> dict[str, Any]:
+        """A Modbus meter's entry under `unit` in a gateway's settings."""
+        return self._meter.settings(self.scenario.name)
+
+    @property
+    def _meter(self) -> Meter:
+        if not isinstance(self._firmware, Meter):
+            raise ValueError(f"{self.scenario.name} does not have the format 'modbus'")
+        return self._firmware
+
+    def _named(self, values: list[Value]) -> dict[str, Value]:
+        return {
+            channel.name: value if channel.rate_hz or self.format == "raw" else resolved(channel, value)
+            for channel, value in zip(self.scenario.channels, values)
+        }
+
+    def _all(self, kind: type[F]) -> list[F]:
+        return [fault for fault in self.faults if isinstance(fault, kind)]
+
+    def _is_on(self, kind: type[Fault], time_s: float) -> bool:
+        return any(fault.age(time_s) is not None for fault in self._all(kind))
+
+    def _suffer(self, values: list[Value], before_s: float) -> None:
+        now_s, was_plugged = self._now_s, self.plugged
+        self.plugged, self._silent = not self._is_on(kinds.Unplug, now_s), self._is_on(kinds.Silence, now_s)
+        rebooted = any(fault.begins(max(before_s, 0), now_s) for fault in self._all(kinds.Reboot))
+        if self.plugged and (rebooted or not was_plugged):
+            self._boot(now_s)
+        for fault in self._sensor_faults:
+            if (age_s := fault.age(now_s)) is not None:
+                at = self._columns[fault.channel]
+                values[at] = fault.distort(values[at], self._values[at], age_s)
+
+    def _boot(self, now_s: float) -> None:
+        self.report.count_boot()
+        self._booted_s, self._boot_id = now_s, (self._boot_id + 1) & 0xFFFF
+        self._noise = kinds.BootNoise.noise(self._random) if self._is_on(kinds.BootNoise, now_s) else b""
+        self._firmware: Raw
+        match self.format:
+            case "binary":
+                self._firmware = Binary(self.scenario, self._ticks_ms, self._id, self._boot_id)
+            case "modbus":
+                self._firmware = Meter(self.scenario, self._id)
+            case "raw":
+                self._firmware = Raw()
+            case dialect:
+                self._firmware = Text(
+                    self.scenario, DIALECTS[dialect] if isinstance(dialect, str) else dialect
+                )
+
+    def _ticks_ms(self) -> int:
+        return round((self._now_s - self._booted_s) * 1000) % _TICKS
+
+    def _transmit(self, pieces: list[bytes]) -> bytes:
+        """What reaches the wire of one row's pieces."""
+        fate: Fate
+        data, fate = self._through_faults(pieces) if self.faults else (b"".join(pieces), "intact")
+        self.report.count_row(fate, len(data))
+        if self._log is not None:
+            self._log.append(
+                (self._now_s, self._mode, fate, *self._values)
+            )  # flat, which the garbage collector skips
         return data
 
-    def _line(self, values: list[Value]) -> bytes:
-        if self._format == "json":
-            return json.dumps(dict(zip(self._names, values)), separators=(",", ":")).encode() + b"\r\n"
-        shown = ["nan" if value is None else value for value in values]
-        if self._format == "csv":
-            return _csv(shown)
-        return "\t".join(f"{name}:{value}" for name, value in zip(self._names, shown)).encode() + b"\r\n"
-
-
-def _printed(channel: Channel, value: Value) -> Value:
-    """The value as the sensor resolves it."""
-    if value is None or isinstance(value, str):
-        return value
-    if not math.isfinite(value):
-        return None
-    if channel.type not in "fd":
-        value = float(f"{round(value / channel.scale) * channel.scale:.15g}")
-    return int(value) if value == int(value) and abs(value) < 1e15 else value
-
-
-def _csv(cells: Sequence[Value]) -> bytes:
-    line = io.StringIO()
-    csv.writer(line).writerow(cells)
-    return line.getvalue().encode()
+    def _through_faults(self, pieces: list[bytes]) -> tuple[bytes, Fate]:
+        fate: Fate = "intact" if self.plugged and not self._silent else "lost"
+        wire, self._noise = [self._noise], b""
+        for sent in pieces:
+            data, holds_readings = sent, self._firmware.holds_readings(sent)
+            for fault in self._wire_faults:
+                if data and fault.age(self._now_s) is not None and self._random.random() < fault.share:
+                    data = fault.damage(data, self._random)
+            if fate == "intact" and holds_readings and data != sent:
+                fate = "damaged"
+            if self.format == "binary":
+                self.report.count_frame(holds_readings, fate != "lost" and data == sent)
+            wire.append(data)
+        return b"" if fate == "lost" else b"".join(wire), fate

@@ -1,7 +1,6 @@
 """The gateway's name."""
 
 import re
-import secrets
 import zlib
 from pathlib import Path
 
@@ -19,10 +18,6 @@ def gateway_name(given: str | None, system: Path = Path("/sys")) -> str:
             f"name: {given!r} will not do; use up to 32 letters, digits, dots, dashes and underscores"
         )
     return given
-
-
-def new_epoch() -> int:
-    return secrets.randbits(48)
 
 
 def _hardware_id(system: Path) -> bytes:

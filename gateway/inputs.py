@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edge.batch import Batch
-from gateway.config import Config, PortConfig
+from gateway.config import BusConfig, Config, PortConfig
 from gateway.decoding.names import clean
 from gateway.errors import GatewayError
 from gateway.sources import devices
-from gateway.sources.port import STANDARD_INPUT
+from gateway.sources.port import STANDARD_INPUT, Port
 from gateway.sources.stream import PortStream
 
 if TYPE_CHECKING:
@@ -23,19 +23,30 @@ MAX_PORTS = 128
 _SCAN_S = 0.25
 
 
+class Wiring:
+    """Makes the ports and buses. A simulation puts its own in their place."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self.clock = clock
+
+    def port(self, path: str, baud: int, settings: PortConfig) -> Port:
+        return Port(path, baud, settings, self.clock)
+
+    def bus(self, settings: BusConfig) -> "BusPoller":
+        from gateway.sources import modbus
+
+        return modbus.BusPoller(settings, modbus.Bus(settings), self.clock)
+
+
 class Inputs:
-    def __init__(self, config: Config, clock: Callable[[], float]) -> None:
+    def __init__(self, config: Config, wiring: Wiring) -> None:
         if not (config.ports or config.modbus):
             raise GatewayError("there is no port to read; give --port /dev/ttyUSB0, or a configuration file")
-        self._config, self._clock = config, clock
+        self._config, self._wiring, self._clock = config, wiring, wiring.clock
         self._patterns = [each for each in config.ports if devices.is_pattern(each.path)]
         fixed = {each.path: each for each in config.ports if each not in self._patterns}
         self._streams = [self._stream(path, settings) for path, settings in fixed.items()]
-        self._buses: list[BusPoller] = []
-        if config.modbus:
-            from gateway.sources import modbus
-
-            self._buses = [modbus.BusPoller(each, clock) for each in config.modbus]
+        self._buses = [wiring.bus(each) for each in config.modbus]
         self._names: dict[tuple[object, str], str] = {}  # what each source's nodes go by
         self._scan_due_s = 0.0
 
@@ -68,7 +79,9 @@ class Inputs:
     def _stream(self, path: str, settings: PortConfig) -> PortStream:
         name = "stdin" if path == STANDARD_INPUT else clean(Path(path).name)
         try:
-            return PortStream(path, name, settings.baud or self._config.baud, settings, self._clock)
+            return PortStream(
+                self._wiring.port(path, settings.baud or self._config.baud, settings), name, settings
+            )
         except ValueError as error:
             raise GatewayError(f"port: {path}: {error}") from error
 

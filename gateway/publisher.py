@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from random import Random
 
 from edge.summary import Alarm, Summary
 from gateway.clock import Clock
-from gateway.identity import new_epoch
 from gateway.messages.catalog import Catalog
 from gateway.outbox.entries import Entry
 from gateway.outbox.store import Outbox
@@ -19,20 +19,21 @@ ALERT_GAP_S = 600.0  # between two alerts about the same thing; the summaries st
 class _Stream:
     """One node's messages since the gateway started. Its windows are numbered without gaps, so gaps show."""
 
-    epoch: int = field(default_factory=new_epoch)
+    epoch: int
     windows: int = 0
     alerts: int = 0
     catalog: Catalog | None = None
 
 
 class Publisher:
-    def __init__(self, gateway: str, outbox: Outbox | None, clock: Clock) -> None:
+    def __init__(self, gateway: str, outbox: Outbox | None, clock: Clock, random: Random) -> None:
         self._gateway, self._outbox, self._clock = gateway, outbox, clock
-        self._streams: dict[str, _Stream] = defaultdict(_Stream)
+        self._streams: dict[str, _Stream] = defaultdict(lambda: _Stream(random.getrandbits(48)))
         self._alerted: dict[tuple[str, str, str], float] = {}
         self._dating: tuple[float, bool] | None = None
 
-    def is_news(self, alarm: Alarm) -> bool:
+    def admit(self, alarm: Alarm) -> bool:
+        """Whether to send an alert for it. If so, the next about the same thing has to wait."""
         now = self._clock.now()
         self._alerted = {subject: at for subject, at in self._alerted.items() if now - at < ALERT_GAP_S}
         if alarm.subject in self._alerted:

@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from kernels.arrays import F64, I64
+from kernels.arrays import F64, I64, Mask
 from kernels.loading import helper, kernel
 
 CERTAINTY, DISTANCE, CUT = range(3)  # columns of what `find_gaps` gives
 # Rows of a profile: the 10%, 90% and 50% quantiles, then spreads about the last.
 LOW, HIGH, CENTRE, BELOW, ABOVE, FAR_BELOW, FAR_ABOVE = range(7)
 UNKNOWN, EMPTY = -1, -2  # the labels of a row that fits no mode, and of one with too few readings to tell
+
+USUAL = 3  # spreads from the centre within which a reading is no surprise at all
 
 _BINS = 64
 _DEPTH = 0.5  # a valley is at most this share of the lower peak beside it
@@ -165,6 +167,49 @@ def describe(ordered: F64, profile: F64) -> None:
             (FAR_ABOVE, ABOVE, _quantile(x, 0.99) - centre),
         ):
             profile[far, f] = max(profile[near, f], min(tail / 2.33, 4 * profile[near, f]))
+
+
+@kernel("void(f8[:,:,:], f8[:,:,:], out f8[:])")
+def spans(now: F64, then: F64, span: F64) -> None:
+    """What all these profiles cover together, in each column."""
+    for c in range(len(span)):
+        low = high = np.nan
+        for m in range(len(now)):
+            low = np.fmin(low, np.fmin(now[m, LOW, c], then[m, LOW, c]))
+            high = np.fmax(high, np.fmax(now[m, HIGH, c], then[m, HIGH, c]))
+        span[c] = high - low
+
+
+@kernel("void(out f8[:,:,:], out f8[:,:,:], f8[:], b1[:], out f8[:,:,:], out b1[:])")
+def reach(now: F64, then: F64, floor: F64, used: Mask, bounds: F64, known: Mask) -> None:
+    """The `bounds` that `assign` takes, from the modes' profiles now and at their origins.
+
+    The profiles' spreads are raised to `floor`, and unused columns blanked. `known` marks those that a mode has.
+    """
+    for c in range(len(floor)):
+        least, most, known[c] = 0.0, 0.0, False
+        for m in range(len(now)):
+            for row in range(FAR_ABOVE + 1):
+                lowest = np.nan if not used[c] else floor[c] if row >= BELOW else -np.inf
+                now[m, row, c], then[m, row, c] = (
+                    np.maximum(now[m, row, c], lowest),
+                    np.maximum(then[m, row, c], lowest),
+                )
+            drift = now[m, CENTRE, c] - then[m, CENTRE, c]
+            least, most = np.fmin(least, drift), np.fmax(most, drift)
+            known[c] |= now[m, CENTRE, c] == now[m, CENTRE, c]
+        for m in range(len(now)):
+            origin = then[m, CENTRE, c]
+            undrifted = origin if origin == origin else now[m, CENTRE, c]
+            for end, far, sign, drift in ((0, FAR_BELOW, -1.0, least), (1, FAR_ABOVE, 1.0, most)):
+                farthest = np.fmax(
+                    sign * (undrifted + drift) + USUAL * now[m, far, c],
+                    sign * origin + USUAL * then[m, far, c],
+                )
+                bounds[m, end, c], bounds[m, 2 + end, c] = (
+                    sign * farthest,
+                    1 / np.fmax(now[m, far, c], then[m, far, c]),
+                )
 
 
 @helper(reorder=True)

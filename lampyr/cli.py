@@ -185,15 +185,23 @@ def probe(
 
 @main.command()
 @click.option("--link", required=True, type=_OUTPUT, metavar="PATH", help="Where the simulated port appears.")
-@click.option("--replay", type=_INPUT, help="Send this recording once.  [default: a pump, without end]")
+@click.option("--scenario", type=click.Choice(["pump", "room", "motor"]), default="pump", show_default=True)
+@click.option("--replay", type=_INPUT, help="Send this recording once, in place of a scenario.")
 @click.option(
-    "--format", type=click.Choice(["binary", "json", "csv", "plotter"]), default="binary", show_default=True
+    "--format",
+    type=click.Choice(
+        ["binary", "json", "csv", "numbers", "plotter", "labelled", "lines", "influx", "modbus"]
+    ),
+    default="binary",
+    show_default=True,
 )
+@click.option("--baud", type=click.IntRange(50), help="Send no faster than this line would.")
+@click.option("--seed", type=int, default=0, help="For the scenario's noise.")
 @click.option(
     "--rate",
     type=click.FloatRange(0),
     metavar="HZ",
-    help="Rows a second; 0 is as fast as they are read.  [default: 0 for a replay, else 10]",
+    help="Rows a second; 0 is as fast as they are read.  [default: 10; 1 for the motor, 0 for a replay]",
 )
 def sim(**options: Any) -> None:
     """Simulate a board on a pseudo-terminal."""

@@ -52,7 +52,8 @@ def _text(chance: Random) -> bytes:
 
 def _frames(chance: Random) -> tuple[list[bytes], set[tuple[float, ...]]]:
     class Wire(list):
-        write = list.append
+        def write(self, frame: bytearray) -> None:
+            self.append(bytes(frame).rstrip(b"\0") + b"\0")
 
     wire, letters = Wire(), chance.choices("bBhHiIqfd", k=chance.choice([1, 3, 9, 70]))
     node = Node(

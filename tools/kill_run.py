@@ -14,9 +14,9 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from firmware_sim.link import PtyLink
+from firmware_sim import Device, PtyLink
+from firmware_sim.scenarios import pump
 from gateway.outbox.database import read_only
-from lampyr.commands.sim import pump_rows
 from tools.servers import WebServer
 
 
@@ -39,7 +39,7 @@ def _wait(condition, seconds: float = 120) -> None:
 
 def _feed(link: PtyLink) -> None:
     with suppress(OSError, ValueError):  # the link closes at the end
-        link.play(pump_rows("binary"), 5000)
+        link.play(Device(pump(), log=False), 5000)
 
 
 def run(kills: int, folder: Path) -> dict[str, int]:

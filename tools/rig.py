@@ -1,9 +1,10 @@
 """The gateway's sending half on a virtual clock, for tests and benchmarks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -15,24 +16,8 @@ from edge.summary import Summary
 from edge.windows import Windows
 from gateway.config import load_config
 from gateway.publisher import Publisher
-from gateway.uplinks.dispatch import Dispatch
-
-
-@dataclass
-class VirtualClock:
-    seconds: float = 0.0
-    unix_offset: float = 1.8e9
-    synchronised: bool = True
-    boot: str = "first"
-
-    def now(self) -> float:
-        return self.seconds
-
-    def offset(self) -> float:
-        return self.unix_offset
-
-    def trusted(self) -> bool:
-        return self.synchronised
+from gateway.uplinks.dispatch import OUTBOX_FILE, Dispatch
+from lampyr.testing.clock import VirtualClock
 
 
 @cache
@@ -52,8 +37,10 @@ class Rig:
 
     def __init__(self, folder: Path, clock: VirtualClock | None = None, **keys: Any) -> None:
         self.folder, self.clock = folder, clock or VirtualClock()
-        self.dispatch = Dispatch(load_config(None, {"name": "gw-0123abcd", **keys}), folder, self.clock.now)
-        self.publisher = Publisher(self.dispatch.gateway, self.dispatch.outbox, self.clock)
+        self.dispatch = Dispatch(
+            load_config(None, {"name": "gw-0123abcd", **keys}), folder / OUTBOX_FILE, self.clock.now, Random()
+        )
+        self.publisher = Publisher(self.dispatch.gateway, self.dispatch.outbox, self.clock, Random())
 
     @property
     def marks(self) -> Any:
@@ -79,9 +66,7 @@ class Rig:
 
     def step(self, after_s: float = 0.0) -> None:
         self.clock.seconds += after_s
-        for courier in self.dispatch.couriers:
-            while courier.step():
-                pass
+        self.dispatch.step()
 
     def close(self) -> None:
         self.dispatch.close()

@@ -58,6 +58,10 @@ class Evidence:
     runs: I64 = field(default_factory=_counts)  # how many unbroken runs those rows came in
     last: U8 = field(default_factory=lambda: np.zeros(0, np.uint8))
 
+    @property
+    def onset_count(self) -> int:
+        return self.onsets.pairs.events if self.onsets.pairs else 0
+
     def add(self, codes: U8, active: Mask, onset: Mask, doubtful: Mask) -> None:
         """`doubtful` rows, which take in the active ones, are not known to be without the event."""
         width = codes.shape[1]
@@ -76,7 +80,7 @@ class Evidence:
 
     def explain(self, allowed: Mask, itemiser: Itemiser, roles: Roles) -> Explanation:
         """Onsets show causes. Later rows show effects too, so they speak only if the onsets cannot."""
-        onsets = self.onsets.pairs.events if self.onsets.pairs else 0
+        onsets = self.onset_count
         for occasions in (self.onsets, self.during) if onsets >= LEAST_ONSETS else (self.during,):
             pairs = occasions.pairs
             slots = self._standing_out(occasions, allowed, onsets)

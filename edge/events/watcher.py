@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from edge.events.evidence import Evidence
 from edge.events.items import Itemiser
 from edge.events.rule import UNKNOWN_EVENT
@@ -11,6 +13,7 @@ from edge.summary import EventUse, Explanation
 from kernels.arrays import F64, Mask
 
 _CALM_ROWS = 10  # a level that hovers at its threshold is one alarm until it has stayed clear this long
+_MANY_ONSETS = 30
 _HALF_LIFE_WINDOWS = 10_080  # a week of one-minute windows
 
 
@@ -19,6 +22,11 @@ class _Event:
     use: EventUse  # in the open window
     latch: Latch = field(default_factory=Latch)
     evidence: Evidence = field(default_factory=Evidence)
+
+    def __post_init__(self) -> None:
+        self.explained: tuple[object, int, Explanation] | None = (
+            None  # under which cuts, and from how many onsets
+        )
 
 
 @dataclass(eq=False)
@@ -34,7 +42,7 @@ class EventWatcher:
         Returns the events that began.
         """
         codes = self.itemiser.encode(rows, times, roles.words, learn)
-        episodes = {UNKNOWN_EVENT: unknown}
+        episodes, begun = {UNKNOWN_EVENT: unknown}, []
         for rule, column in roles.events:
             signal = rule.signal(rows[:, column], roles.channels[column])
             latch = self._event(rule.name).latch
@@ -45,9 +53,11 @@ class EventWatcher:
         for name, (active, onset, doubtful) in episodes.items():
             event = self._event(name)
             event.evidence.add(codes, active, onset, doubtful)
-            if active.any():
-                event.use += EventUse(name, int(active.sum()), int(onset.sum()))
-        return [name for name, (_, onset, _) in episodes.items() if onset.any()]
+            if count := np.count_nonzero(active):
+                onsets = np.count_nonzero(onset)
+                event.use += EventUse(name, int(count), int(onsets))
+                begun += [name] * bool(onsets)
+        return begun
 
     def report(self, roles: Roles, unknown_now: bool) -> tuple[EventUse, ...]:
         """The open window's events, each explained if the window holds some of it."""
@@ -61,11 +71,20 @@ class EventWatcher:
         return tuple(uses)
 
     def explain(self, name: str, roles: Roles) -> Explanation:
+        """Once there are many onsets, one more changes nothing, so the answer stands until a tenth more have come."""
+        event, terms = self._event(name), (roles, self.itemiser.cuts.tobytes())
+        onsets = event.evidence.onset_count
+        if (
+            event.explained
+            and event.explained[0] == terms
+            and _MANY_ONSETS <= onsets < 1.1 * event.explained[1]
+        ):
+            return replace(event.explained[2], onsets=onsets)
         others = roles.explaining.copy()
         others[[column for rule, column in roles.events if rule.name == name]] = False
-        return self._event(name).evidence.explain(
-            others.repeat(self.itemiser.per_channel), self.itemiser, roles
-        )
+        found = event.evidence.explain(others.repeat(self.itemiser.per_channel), self.itemiser, roles)
+        event.explained = terms, onsets, found
+        return found
 
     def close_window(self, number: int) -> None:
         self.itemiser.close_window(number)

@@ -41,8 +41,9 @@ class Mode:
         return cls(id, sample, profile, profile, accepted, settling=0.0 if accepted else 2.0)
 
     def widen(self, width: int) -> None:
-        self.profile, self.origin = widened(self.profile, width), widened(self.origin, width)
-        self.sample.rows = widened(self.sample.rows, width)
+        if self.profile.shape[1] < width:
+            self.profile, self.origin = widened(self.profile, width), widened(self.origin, width)
+            self.sample.rows = widened(self.sample.rows, width)
 
     def follow(self, rows: int, frozen: bool) -> F64:
         """End a window that had `rows` of this mode. Returns the profile of its recent rows."""

@@ -9,10 +9,9 @@ from edge.habits import Gauge
 from edge.modes.discovery import MIN_ROWS, discover
 from kernels import modes
 from kernels.arrays import F64, I64
-from kernels.modes import ABOVE, BELOW, CENTRE, FAR_ABOVE, FAR_BELOW, HIGH, LOW
+from kernels.modes import ABOVE, BELOW, CENTRE, FAR_ABOVE, HIGH, LOW
 
 _TIGHTEST = 0.03  # the least spread, as a share of what all modes cover together
-_USUAL = 3  # spreads from the centre within which a reading is no surprise at all
 
 
 def profile_of(rows: F64) -> F64:
@@ -30,24 +29,13 @@ class Recogniser:
     """
 
     def __init__(self, profiles: Sequence[F64], origins: Sequence[F64], gauge: Gauge) -> None:
-        now, then = np.array(profiles), np.array(origins)
-        centres = now[:, CENTRE]
-        self.span = np.fmax.reduce([*now[:, HIGH], *then[:, HIGH]]) - np.fmin.reduce(
-            [*now[:, LOW], *then[:, LOW]]
-        )
+        self.profiles: F64 = np.array(profiles)
+        then, width = np.array(origins), len(gauge.used)
+        self.span = np.empty(width)
+        modes.spans(self.profiles, then, self.span)
         self.floor = np.where(gauge.used, np.fmax(gauge.grain(self.span) / 2, _TIGHTEST * self.span), np.nan)
-        for profile in (now, then):
-            profile[:, BELOW:] = np.maximum(profile[:, BELOW:], self.floor)
-            profile[:, :, ~gauge.used] = np.nan
-        drift = np.nan_to_num(centres - then[:, CENTRE])
-        low = centres + drift.min(axis=0, initial=0) - drift - _USUAL * now[:, FAR_BELOW]
-        high = centres + drift.max(axis=0, initial=0) - drift + _USUAL * now[:, FAR_ABOVE]
-        low = np.fmin(low, then[:, CENTRE] - _USUAL * then[:, FAR_BELOW])
-        high = np.fmax(high, then[:, CENTRE] + _USUAL * then[:, FAR_ABOVE])
-        below, above = (np.fmax(now[:, side], then[:, side]) for side in (FAR_BELOW, FAR_ABOVE))
-        self._bounds = np.stack([low, high, 1 / below, 1 / above], axis=1)
-        self.profiles: F64 = now
-        self._known = ~np.isnan(centres).all(axis=0)
+        self._bounds, self._known = np.empty((len(then), 4, width)), np.empty(width, bool)
+        modes.reach(self.profiles, then, self.floor, gauge.used, self._bounds, self._known)
         self._foreign = gauge.used & ~self._known
 
     def assign(self, rows: F64) -> I64:
@@ -91,7 +79,7 @@ def _first_alike(profiles: F64) -> list[int]:
     first: list[int] = []
     for mode in range(len(profiles)):
         contrasts = _contrasts(profiles, mode)[:mode]
-        alike = np.flatnonzero(np.linalg.norm(contrasts, axis=1) < _USUAL)
+        alike = np.flatnonzero(np.linalg.norm(contrasts, axis=1) < modes.USUAL)
         first.append(first[alike[0]] if len(alike) else mode)
     return first
 

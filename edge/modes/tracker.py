@@ -37,11 +37,19 @@ class ModeTracker:
     unknown: Latch = field(default_factory=Latch)
     fits: int = 0
 
+    def __post_init__(self) -> None:
+        self._made: tuple[list[object], Recogniser] | None = None  # with what it was made from
+
     def recogniser(self, gauge: Gauge) -> Recogniser | None:
+        if not self.modes:
+            return None
         for mode in self.modes:
             mode.widen(len(gauge.used))
         profiles, origins = [mode.profile for mode in self.modes], [mode.origin for mode in self.modes]
-        return Recogniser(profiles, origins, gauge) if self.modes else None
+        sources: list[object] = [gauge, *profiles, *origins]
+        if not self._made or list(map(id, sources)) != list(map(id, self._made[0])):
+            self._made = sources, Recogniser(profiles, origins, gauge)
+        return self._made[1]
 
     def label(self, rows: F64, gauge: Gauge) -> I64:
         recogniser = self.recogniser(gauge)

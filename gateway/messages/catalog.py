@@ -10,11 +10,11 @@ import numpy as np
 
 from edge.batch import Channel
 from edge.summary import ModeInfo, Summary
-from kernels.arrays import F64
+from kernels.arrays import F64, Mask
 from kernels.signals import COUNT, LEAST, MOST
 
 MAX_DECIMALS = 15
-_POWERS = 10.0 ** np.arange(MAX_DECIMALS + 1)
+_POWERS = np.array([10.0**decimals for decimals in range(MAX_DECIMALS + 1)])
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,21 @@ class Catalog:
         """Follows from the content, so a restart does not change it."""
         return zlib.crc32(msgspec.msgpack.encode(self))
 
+    @functools.cached_property
+    def powers(self) -> F64:
+        return _POWERS[list(self.decimals)]
+
     @classmethod
     def of(cls, summary: Summary, last: Self | None = None) -> Self:
         """The `last` catalog if it still serves. A channel's decimals only grow, so catalogs settle."""
         moments = summary.statistics.moments
-        shown = np.where(moments[COUNT] > 0, decimals_of(moments[[LEAST, MOST]]), 0)
-        earlier = dict(zip((channel.name for channel in last.channels), last.decimals)) if last else {}
-        decimals = tuple(
-            max(now, earlier.get(channel.name, 0)) for channel, now in zip(summary.channels, shown.tolist())
-        )
+        extremes = np.where(moments[COUNT], moments[LEAST : MOST + 1], 0)
+        if last and last.channels == summary.channels and _given_back(extremes, last.powers).all():
+            decimals = last.decimals
+        else:
+            earlier = dict(zip((channel.name for channel in last.channels), last.decimals)) if last else {}
+            shown = zip(summary.channels, decimals_of(extremes).tolist())
+            decimals = tuple(max(now, earlier.get(channel.name, 0)) for channel, now in shown)
         label = summary.selection.label if summary.selection else last.label if last else None
         events = tuple(event.name for event in summary.events)
         catalog = cls(summary.node, summary.channels, decimals, events, summary.modes.known, label)
@@ -60,11 +66,12 @@ class Catalog:
 
 
 def decimals_of(values: F64) -> np.ndarray[tuple[int], np.dtype[np.intp]]:
-    """For each column, the fewest decimals that give back all its values; 0 if none do.
+    """For each column, the fewest decimals that give back all its values; 0 if none do."""
+    return _given_back(values[..., None], _POWERS).all(axis=0).argmax(axis=1)  # type: ignore[no-any-return]
 
-    A value that is exactly a float32 came from one, so it needs only the digits that a float32 keeps.
-    """
-    with np.errstate(over="ignore", invalid="ignore"):
-        rounded = np.rint(values[..., None] * _POWERS) / _POWERS
-        exact = (rounded == values[..., None]) | (rounded.astype(np.float32) == values[..., None])
-    return exact.all(axis=0).argmax(axis=1)  # type: ignore[no-any-return]
+
+@np.errstate(over="ignore", invalid="ignore")
+def _given_back(values: F64, powers: F64) -> Mask:
+    """A value that is exactly a float32 came from one, so it needs only the digits that a float32 keeps."""
+    rounded = np.rint(values * powers) / powers
+    return (rounded == values) | (rounded.astype(np.float32) == values)  # type: ignore[no-any-return]

@@ -14,10 +14,10 @@ _BUNDLE_BYTES = 16  # what a bundle adds to its messages, at most
 
 class Msgpack:
     def __init__(self, max_bytes: int | None) -> None:
-        self.cap = self.catalog_cap = max_bytes or math.inf
+        self.cap = max_bytes or math.inf
 
-    def catalog(self, gateway: str, catalog: Catalog) -> list[bytes]:
-        return encoding.encode_catalog(gateway, catalog, self.catalog_cap)
+    def catalog(self, gateway: str, catalog: Catalog, cap: float) -> list[bytes]:
+        return encoding.encode_catalog(gateway, catalog, cap)
 
     def notice(self, notice: Report | Alert) -> bytes:
         if isinstance(notice, Alert):
@@ -45,7 +45,7 @@ class Msgpack:
 class Json(Msgpack):
     """Names are inline, so there are no catalogs."""
 
-    def catalog(self, gateway: str, catalog: Catalog) -> list[bytes]:
+    def catalog(self, gateway: str, catalog: Catalog, cap: float) -> list[bytes]:
         return []
 
     def notice(self, notice: Report | Alert) -> bytes:

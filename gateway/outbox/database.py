@@ -48,13 +48,15 @@ def read_only(path: Path) -> closing[sqlite3.Connection]:
     return closing(connection)
 
 
-def open_database(path: Path) -> sqlite3.Connection:
+def open_database(path: Path | str) -> sqlite3.Connection:
     """A damaged file is set aside for a new one. If there is no room for that, the outbox is in memory."""
+    if isinstance(path, str):
+        return _connect(path)
     try:
         if path.exists():
             with read_only(path):
                 pass
-        return _connect(str(path))
+        return _connect(path.absolute().as_uri())
     except sqlite3.Error as error:
         if is_damage(error) and path.exists():
             return replace_database(path, error)
@@ -74,7 +76,7 @@ def replace_database(path: Path, cause: object) -> sqlite3.Connection:
 
 
 def _connect(path: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, check_same_thread=False)
+    connection = sqlite3.connect(path, check_same_thread=False, uri=True)
     try:
         # FULL, because with less a power cut can undo a commit whose messages have already gone out.
         for setting in (

@@ -17,6 +17,7 @@ from gateway.outbox.tables import Tables
 log = logging.getLogger("lampyr.outbox")
 
 MAX_UNSAVED = 5000  # entries that wait in memory while the disk is full
+_CATALOGS_IN_USE = 64
 
 
 class Outbox:
@@ -25,11 +26,13 @@ class Outbox:
     A write that the disk fails raises nothing. A failed read of entries, or use after `close`, raises OSError.
     """
 
-    def __init__(self, path: Path, uplinks: Sequence[str], max_bytes: int) -> None:
+    def __init__(self, path: Path | str, uplinks: Sequence[str], max_bytes: int) -> None:
+        """`path` is a file, or the URI of a database in memory."""
         self._path, self._max_bytes = path, max_bytes
         self._lock = threading.RLock()
         self._tables = Tables(database.open_database(path))
         self._unsaved: deque[tuple[Entry, Catalog | None]] = deque()
+        self._in_use: dict[int, Catalog] = {}  # those of the latest entries, which need no reading back
         self._failing = self._closed = False
         self._last_id = 0
         self.marks = {name: Marks() for name in uplinks}
@@ -52,6 +55,10 @@ class Outbox:
         with self._lock:
             for entry, catalog in entries:
                 self._last_id += 1
+                if catalog and catalog.id not in self._in_use:
+                    self._in_use = dict(list(self._in_use.items())[-_CATALOGS_IN_USE:]) | {
+                        catalog.id: catalog
+                    }
                 self._unsaved.append((entry._replace(id=self._last_id), catalog))
             self._save()
             while len(self._unsaved) > MAX_UNSAVED:
@@ -104,6 +111,8 @@ class Outbox:
 
     def catalog(self, id: int) -> Catalog | None:
         with self._lock:
+            if id in self._in_use:
+                return self._in_use[id]
             if waiting := [catalog for entry, catalog in self._unsaved if entry.catalog == id][:1]:
                 return waiting[0]
             with self._transaction() as tables:
@@ -196,7 +205,7 @@ class Outbox:
             except sqlite3.Error as error:
                 if database.is_damage(error):
                     self._tables.db.close()
-                    self._tables = Tables(database.replace_database(self._path, error))
+                    self._tables = Tables(database.replace_database(Path(self._path), error))
                 elif not self._failing:
                     self._failing = True
                     log.error(

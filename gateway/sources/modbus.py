@@ -51,9 +51,9 @@ class NoAnswer(Exception):
 
 
 class Bus:
-    def __init__(self, settings: BusConfig) -> None:
+    def __init__(self, settings: BusConfig, client: type[ModbusSerialClient] = ModbusSerialClient) -> None:
         self._settings = settings
-        self._client = ModbusSerialClient(
+        self._client = client(
             settings.path,
             baudrate=settings.baud,
             parity=settings.parity,
@@ -99,8 +99,9 @@ class Bus:
 class BusPoller:
     """A unit that does not answer is asked less and less often, so that it takes little of the others' time."""
 
-    def __init__(self, settings: BusConfig, clock: Callable[[], float]) -> None:
-        self._settings, self._clock, self._bus = settings, clock, Bus(settings)
+    def __init__(self, settings: BusConfig, bus: Bus, clock: Callable[[], float]) -> None:
+        self._settings, self._clock, self._bus = settings, clock, bus
+        self._units = [self._polls(unit) for unit in settings.unit]
         self._every_s = seconds("modbus.every", settings.every) or 0
         self._batches: deque[Batch] = deque(maxlen=100_000)
         self._condition = Conditioner()
@@ -115,13 +116,18 @@ class BusPoller:
 
     def close(self) -> list[Batch]:
         self._stopping.set()
-        self._thread.join(timeout=5)
+        if self._thread.is_alive():
+            self._thread.join(timeout=5)
         return self.read()
 
+    def poll(self) -> None:
+        """One round. After `start`, its own thread does this."""
+        self._batches.extend(next(polls) for polls in self._units)
+
     def _run(self) -> None:
-        units, due_s = [self._polls(unit) for unit in self._settings.unit], self._clock()
+        due_s = self._clock()
         while not self._stopping.wait(max(due_s - self._clock(), 0)):
-            self._batches.extend(next(polls) for polls in units)
+            self.poll()
             due_s = max(due_s + self._every_s, self._clock())
         self._bus.close()
 

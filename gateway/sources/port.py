@@ -28,7 +28,8 @@ _FIRST_LOOK_S = 0.02
 @dataclass(frozen=True)
 class Chunk:
     data: bytes
-    received_s: float
+    first_s: float  # when its first bytes came
+    received_s: float  # and its last
     after_gap: bool  # bytes may have been lost just before it
 
 
@@ -91,8 +92,10 @@ class Port:
             run.append(self._chunks.popleft())
             size += len(run[-1].data)
         self._taken_bytes += size
-        return (
-            Chunk(b"".join(each.data for each in run), run[-1].received_s, run[0].after_gap) if run else None
+        if len(run) < 2:
+            return run[0] if run else None
+        return Chunk(
+            b"".join(each.data for each in run), run[0].first_s, run[-1].received_s, run[0].after_gap
         )
 
     def _run(self) -> None:
@@ -145,4 +148,4 @@ class Port:
     def _keep(self, data: bytes, after_gap: bool) -> None:
         if data:
             self._read_bytes += len(data)
-            self._chunks.append(Chunk(data, self._clock(), after_gap))
+            self._chunks.append(Chunk(data, now := self._clock(), now, after_gap))

@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from collections.abc import Callable
 
 from edge.batch import Batch
 from edge.pace import Pace
@@ -31,11 +30,9 @@ def diagnose(data: bytes | bytearray, baud: int) -> str:
 
 
 class PortStream:
-    def __init__(
-        self, path: str, name: str, baud: int, settings: PortConfig, clock: Callable[[], float]
-    ) -> None:
+    def __init__(self, port: Port, name: str, settings: PortConfig) -> None:
         """`name` is the node's, if it sends text."""
-        self.name, self.settings, self.port = name, settings, Port(path, baud, settings, clock)
+        self.name, self.settings, self.port = name, settings, port
         self._decoder = StreamDecoder(name, format=settings.format)
         self._condition = Conditioner(settings.channel, settings.id_field)
         self._pace = Pace()
@@ -47,7 +44,7 @@ class PortStream:
         while time.monotonic() < deadline and (chunk := self.port.take(4096 if self._unread else 1 << 16)):
             if chunk.after_gap:
                 self._decoder.interrupt()
-            decoded = self._decoder.feed(chunk.data, chunk.received_s)
+            decoded = self._decoder.feed(chunk.data, chunk.received_s, chunk.received_s - chunk.first_s)
             self._take_stock(chunk.data, [batch for batch in decoded if len(batch)])
             batches += self._condition(decoded)
         return batches

@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from random import Random
 from typing import TypeVar
 
 from gateway.messages.catalog import Catalog
@@ -34,11 +35,15 @@ class Courier:
         format: Msgpack,
         outbox: Outbox,
         now: Callable[[], float],
+        random: Random,
     ) -> None:
         self._name, self._gateway, self._interval_s = uplink.name, gateway, uplink.interval_s
         self._transport, self._format, self._outbox, self._now = transport, format, outbox, now
         self._marks = outbox.marks[uplink.name]
-        self._backoff, self._budget = Backoff(), Budget(uplink.config.daily_bytes, self._marks.debts, now())
+        self._backoff, self._budget = (
+            Backoff(random),
+            Budget(uplink.config.daily_bytes, self._marks.debts, now()),
+        )
         grouping = uplink.kind == "mqtt" and (uplink.interval_s or uplink.config.daily_bytes)
         self._usual_bundle_bytes = self._bundle_bytes = _GROUP_BYTES if grouping else transport.bundle_bytes
         self._due_s = 0.0
@@ -185,16 +190,11 @@ class Courier:
 
     def _send_catalog(self, gateway: str, catalog: Catalog) -> None:
         """One that is refused is tried again in smaller parts, since no summary can be read without it."""
-        try:
-            while refusal := next(
-                filter(None, list(self._transport.send(parts := self._format.catalog(gateway, catalog)))),
-                None,
-            ):
-                if len(parts[0]) <= LEAST_CAP:
-                    raise UplinkError(refusal)
-                self._format.catalog_cap = max(len(parts[0]) // 2, LEAST_CAP)
-        finally:
-            self._format.catalog_cap = self._format.cap
+        parts = self._format.catalog(gateway, catalog, self._format.cap)
+        while refusal := next(filter(None, list(self._transport.send(parts))), None):
+            if len(parts[0]) <= LEAST_CAP:
+                raise UplinkError(refusal)
+            parts = self._format.catalog(gateway, catalog, max(len(parts[0]) // 2, LEAST_CAP))
         self._marks.catalogs = [*self._marks.catalogs[1 - _REMEMBERED_CATALOGS :], (gateway, catalog.id)]
 
     def _deliver(self, notices: Sequence[Notice]) -> Iterator[tuple[Notice, str | None]]:

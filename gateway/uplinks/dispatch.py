@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from random import Random
 
 from gateway.config import Config
 from gateway.identity import gateway_name
@@ -23,24 +24,44 @@ _FAREWELL_S = 5.0  # what is still unsent after this waits for the next start
 _AFTER_A_BUG_S = 60.0
 
 
-class Dispatch:
-    """With no uplink there is no outbox. Without `start`, the caller may step the couriers itself."""
+def make_transport(uplink: Uplink, gateway: str, format: Msgpack) -> Transport:
+    """Each is imported only if it is used, to keep the gateway small."""
+    if uplink.kind == "mqtt":
+        from gateway.uplinks.mqtt import MqttTransport
 
-    def __init__(self, config: Config, folder: Path, now: Callable[[], float]) -> None:
+        return MqttTransport(uplink, gateway, partial(format.status, gateway))
+    if uplink.kind == "http":
+        from gateway.uplinks.http import HttpTransport
+
+        return HttpTransport(uplink)
+    from gateway.uplinks.files import FileTransport
+
+    return FileTransport(uplink)
+
+
+class Dispatch:
+    """With no uplink there is no outbox. Without `start`, the caller may `step` it."""
+
+    def __init__(
+        self,
+        config: Config,
+        outbox: Path | str,
+        now: Callable[[], float],
+        random: Random,
+        transport: Callable[[Uplink, str, Msgpack], Transport] = make_transport,
+    ) -> None:
         uplinks = uplinks_of(config)
         self.gateway = gateway_name(config.name) if uplinks or config.name else ""
         formats = [
             (Json if each.config.encoding == "json" else Msgpack)(each.config.max_bytes) for each in uplinks
         ]
-        transports = [_transport(each, self.gateway, format) for each, format in zip(uplinks, formats)]
+        transports = [transport(each, self.gateway, format) for each, format in zip(uplinks, formats)]
         self.outbox: Outbox | None = None
         self.couriers: list[Courier] = []
         if uplinks:
-            self.outbox = Outbox(
-                folder / OUTBOX_FILE, [each.name for each in uplinks], int(config.outbox_mb * 1e6)
-            )
-            for uplink, transport, format in zip(uplinks, transports, formats):
-                self.couriers.append(Courier(uplink, self.gateway, transport, format, self.outbox, now))
+            self.outbox = Outbox(outbox, [each.name for each in uplinks], int(config.outbox_mb * 1e6))
+            for uplink, way, format in zip(uplinks, transports, formats):
+                self.couriers.append(Courier(uplink, self.gateway, way, format, self.outbox, now, random))
         self._threads: list[tuple[threading.Thread, threading.Event]] = []
         self._closing = threading.Event()
 
@@ -51,6 +72,12 @@ class Dispatch:
                 (threading.Thread(target=self._run, args=(courier, news), daemon=True), news)
             )
             self._threads[-1][0].start()
+
+    def step(self, last: bool = False) -> None:
+        """Send all that is due, on this thread."""
+        for courier in self.couriers:
+            while courier.step(last):
+                pass
 
     def wake(self) -> None:
         for _, news in self._threads:
@@ -79,18 +106,3 @@ class Dispatch:
         while courier.step(last=True):
             pass
         courier.close()
-
-
-def _transport(uplink: Uplink, gateway: str, format: Msgpack) -> Transport:
-    """Each is imported only if it is used, to keep the gateway small."""
-    if uplink.kind == "mqtt":
-        from gateway.uplinks.mqtt import MqttTransport
-
-        return MqttTransport(uplink, gateway, partial(format.status, gateway))
-    if uplink.kind == "http":
-        from gateway.uplinks.http import HttpTransport
-
-        return HttpTransport(uplink)
-    from gateway.uplinks.files import FileTransport
-
-    return FileTransport(uplink)

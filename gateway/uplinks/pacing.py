@@ -1,6 +1,6 @@
 """When a courier may send: after a failure, and within a plan of so many bytes a day."""
 
-import random
+from random import Random
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.5, 300.0
 _ALERT_RESERVE = 0.03  # of a day's plan: how far alerts may run ahead of it
@@ -10,13 +10,17 @@ _SAVINGS = 0.005  # and how much of it may be saved up, so that waiting for a wi
 class Backoff:
     """Each wait is drawn at random, so that a fleet does not come back all at once."""
 
-    def __init__(self) -> None:
+    def __init__(self, random: Random) -> None:
+        self._random = random
         self.until_s = 0.0
         self.failures = 0
 
     def fail(self, now: float, least_s: float) -> None:
         longest = min(_FIRST_RETRY_S * 1.5 ** min(self.failures, 99), _LAST_RETRY_S)
-        self.until_s, self.failures = now + max(least_s, longest * random.uniform(0.5, 1)), self.failures + 1
+        self.until_s, self.failures = (
+            now + max(least_s, longest * self._random.uniform(0.5, 1)),
+            self.failures + 1,
+        )
 
     def succeed(self) -> None:
         self.until_s, self.failures = 0.0, 0

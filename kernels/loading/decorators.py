@@ -12,6 +12,8 @@ from kernels.loading import modules
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_READABLE, _WRITABLE = 0x101, 0x400  # numpy's flags: C-contiguous and aligned; writeable
+
 # Every helper, with whether it may reorder floating-point sums.
 HELPERS: dict[Callable[..., Any], bool] = {}
 
@@ -34,7 +36,11 @@ class Kernel(Generic[P, R]):
             Parameter(np.dtype(dtype), axes.count(":"), bool(out))
             for out, dtype, axes in re.findall(r"(out )?(\w+)(\[[:,]+\])?", arguments)
         ]
-        self._arrays = [(at, *parameter) for at, parameter in enumerate(self.parameters) if parameter.ndim]
+        self._arrays = [
+            (at, *each, _READABLE | _WRITABLE * each.written)
+            for at, each in enumerate(self.parameters)
+            if each.ndim
+        ]
 
     @functools.cached_property
     def _compiled(self) -> Callable[P, R]:
@@ -44,13 +50,13 @@ class Kernel(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if len(args) != len(self.parameters):
             raise TypeError(f"{self.source.__name__} takes {len(self.parameters)} positional arguments")
-        for at, dtype, ndim, written in self._arrays:
-            array = args[at]
+        for at, dtype, ndim, written, flags in self._arrays:
+            array: Any = args[at]
             if not (
                 isinstance(array, np.ndarray)
-                and array.dtype == dtype
+                and (array.dtype is dtype or array.dtype == dtype)
                 and array.ndim == ndim
-                and (array.flags.carray if written else array.flags.c_contiguous and array.flags.aligned)
+                and array.flags.num & flags == flags
             ):
                 raise TypeError(
                     f"argument {at + 1} of {self.source.__name__} must be a contiguous"

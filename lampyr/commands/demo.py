@@ -4,17 +4,15 @@ import logging
 import tempfile
 import threading
 from functools import reduce
-from itertools import islice
 from operator import add
 from pathlib import Path
 
 import click
 
 from edge.summary import Alarm, Summary
-from firmware_sim.link import PtyLink
+from firmware_sim import Device, Player, PtyLink, scenarios
 from gateway.config import Config
 from gateway.service import serve
-from lampyr.commands.sim import pump_rows
 from lampyr.reports.terminal import headline, report
 
 _ROWS, _WINDOW_ROWS, _RATE_HZ = 6000, 250, 750
@@ -33,7 +31,8 @@ Now try your own data:  lampyr analyze FILE.csv   or   lampyr run --port /dev/tt
 
 def demo() -> None:
     logging.getLogger("lampyr").setLevel(logging.WARNING)
-    rows, summaries, stop = list(islice(pump_rows("binary"), _ROWS)), list[Summary](), threading.Event()
+    pump = Device(scenarios.pump(), rows=_ROWS, rate_hz=_RATE_HZ)
+    summaries, stop = list[Summary](), threading.Event()
 
     def watch(summary: Summary | Alarm) -> None:
         if isinstance(summary, Alarm):
@@ -55,9 +54,8 @@ def demo() -> None:
             window=_WINDOW_ROWS,
             event="alarm",
         )
-        with PtyLink(port) as link:
-            threading.Thread(target=link.play, args=(rows, _RATE_HZ), daemon=True).start()
+        with Player(pump, PtyLink(port), speed=1):
             serve(config, stop, watch)
         sent = messages.stat().st_size
     click.echo(f"\n{report(reduce(add, summaries), live=True)}\n")
-    click.echo(_CONCLUSION.format(received=sum(map(len, rows)), sent=sent))
+    click.echo(_CONCLUSION.format(received=pump.report.bytes, sent=sent))

@@ -18,7 +18,7 @@ def run(path: Path | None, options: dict[str, Any]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         # From another thread, since the handler may interrupt this one while it holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    serve(config, stop, (lambda notice: None) if config.to else _show)
+    serve(config, stop, None if config.to else _show)
 
 
 def _show(notice: Summary | Alarm) -> None:

@@ -185,8 +185,8 @@ def test_an_unchanged_window_refits_no_model(learned, random):
     model = learned.analyzer.model
     learned.feed(two_states(random, 3000)[0])
     fits, refits, reuses = model.tracker.fits, model.picker.refits, model.picker.reuses
-    assert learned.feed(two_states(random, 100)[0])[-1].selection.error == 0
-    assert (model.tracker.fits, model.picker.refits, model.picker.reuses) == (fits, refits, reuses + 16)
+    assert learned.feed(two_states(random, 400)[0])[-1].selection.error == 0
+    assert (model.tracker.fits, model.picker.refits, model.picker.reuses) == (fits, refits, reuses + 8)
 
 
 @pytest.mark.parametrize("fault", [1, 4, 6])

@@ -25,7 +25,7 @@ class Board:
         )
 
     def write(self, frame):
-        self.frames.append(frame)
+        self.frames.append(bytes(frame).rstrip(b"\0") + b"\0")
 
     def count(self, numbers):
         for number in numbers:
@@ -131,7 +131,7 @@ def test_damage_costs_only_the_frames_it_touches_and_is_counted(seed):
 
 
 def test_a_gateway_that_attaches_late_reads_what_came_before_the_description():
-    wire = b"".join(Board(clock=count(0, 100).__next__).count(range(30)).frames[4:])
+    wire = b"".join(Board(clock=count(0, 250).__next__).count(range(30)).frames[4:])
     decoded = Decoded(*(wire[at : at + 50] for at in range(9, len(wire), 50)))
     assert ([row[0] for row in decoded.rows], decoded.quality) == (list(range(4, 30)), Quality())
 

@@ -3,16 +3,16 @@
 import json
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice
+from random import Random
 
 import msgpack
 import pytest
 
 from edge.summary import Alarm
-from firmware_sim.link import PtyLink
+from firmware_sim import Device, PtyLink
+from firmware_sim.scenarios import pump
 from gateway.errors import GatewayError
 from gateway.uplinks.pacing import Backoff
-from lampyr.commands.sim import pump_rows
 from tests.support import documents, eventually, windows_of
 from tools.servers import Certificates, WebServer, free_port
 
@@ -85,7 +85,7 @@ def test_retry_after_is_obeyed(rig, web):
 
 def test_retries_back_off_with_jitter_up_to_five_minutes():
     def waits():
-        backoff = Backoff()
+        backoff = Backoff(Random())
         return [backoff.fail(0, 0) or backoff.until_s for _ in range(2000)]
 
     first = waits()
@@ -145,7 +145,7 @@ def test_alerts_go_ahead_of_a_backlog_and_an_interval_and_are_rate_limited(rig, 
     gateway.publisher.publish([], [alarm])
     gateway.step()
     assert (len(web.documents("alert")), len(web.summaries())) == (2, 300)
-    assert [gateway.step(wait) or gateway.publisher.is_news(alarm) for wait in (0, 599, 2)] == [
+    assert [gateway.step(wait) or gateway.publisher.admit(alarm) for wait in (0, 599, 2)] == [
         True,
         False,
         True,
@@ -188,7 +188,7 @@ def test_dead_uplinks_stall_nothing_and_sigterm_flushes_the_open_window(spawn, w
     uplinks = [f"--to={url}" for url in (hung.url, f"mqtt://127.0.0.1:{free_port()}", web.url)]
     with PtyLink(tmp_path / "pump") as link:
         gateway = spawn("run", "--port", link.path, *uplinks, "--event=alarm", "--window=1h")
-        link.play(islice(pump_rows("binary"), 3000), None)
+        link.play(Device(pump(), rows=3000))
     assert eventually(lambda: web.documents("alert"))[0]["name"] == "alarm"
     assert web.summaries() == []
     gateway.terminate()
@@ -199,7 +199,7 @@ def test_dead_uplinks_stall_nothing_and_sigterm_flushes_the_open_window(spawn, w
 def test_unknown_behaviour_and_a_new_mode_are_alerts(spawn, web, tmp_path):
     with PtyLink(tmp_path / "pump") as link:
         spawn("run", "--port", link.path, "--to", web.url, "--window=250")
-        link.play(islice(pump_rows("binary"), 5500), None)
+        link.play(Device(pump(), rows=5500))
     eventually(lambda: len(web.summaries()) == 22)
     alerts = [
         (each["what"], each["name"], each["features"][0].split(":")[0]) for each in web.documents("alert")

@@ -14,7 +14,7 @@ from pymodbus.server import ModbusSerialServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from gateway.config import load_config
-from gateway.inputs import Inputs
+from gateway.inputs import Inputs, Wiring
 from tests.support import eventually
 
 
@@ -68,7 +68,7 @@ def bus():
 
 def poll(bus, units, count):
     keys = {"path": bus.path, "baud": 115200, "every": "10ms", "timeout": "0.3s", "unit": units}
-    inputs, batches = Inputs(load_config(None, {"modbus": [keys]}), time.monotonic), []
+    inputs, batches = Inputs(load_config(None, {"modbus": [keys]}), Wiring(time.monotonic)), []
     inputs.start()
     eventually(lambda: batches.extend(inputs.read()) or sum(map(len, batches)) >= count)
     return batches + list(inputs.close())

@@ -12,16 +12,16 @@ from contextlib import suppress
 import pytest
 import serial.tools.list_ports_common
 
-from firmware_sim.link import PtyLink
+from firmware_sim import PtyLink
 from gateway.config import PortConfig, load_config
-from gateway.inputs import Inputs
+from gateway.inputs import Inputs, Wiring
 from gateway.sources import devices, port
 from tests.support import eventually
 
 
 class Reader:
     def __init__(self, *ports, clock=time.monotonic):
-        self.inputs, self.batches = Inputs(load_config(None, {"port": list(ports)}), clock), []
+        self.inputs, self.batches = Inputs(load_config(None, {"port": list(ports)}), Wiring(clock)), []
         self.inputs.start()
 
     def rows(self, node=None):
@@ -184,7 +184,7 @@ def board(tmp_path, later, random):
         def talk():
             with suppress(OSError, ValueError):
                 while not done.wait(0.005):
-                    right = termios.tcgetattr(link._master)[4] == termios.B9600
+                    right = termios.tcgetattr(link._descriptor)[4] == termios.B9600
                     link.write(line if right else random.bytes(300))
 
         threading.Thread(target=talk, daemon=True).start()

@@ -8,24 +8,24 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from firmware_sim import Device
 from firmware_sim.scenarios import pump
-from lampyr.commands.sim import pump_rows
 from tools import panels
 
 
 @pytest.fixture
 def log(tmp_path):
-    (tmp_path / "pump.csv").write_bytes(b"".join(islice(pump_rows("csv"), 6000)))
+    (tmp_path / "pump.csv").write_bytes(b"".join(Device(pump(), "csv", rows=6000)))
     return tmp_path / "pump.csv"
 
 
 @pytest.mark.parametrize("format", ["binary", "json", "csv", "plotter"])
 def test_a_captured_log_gives_the_true_modes_and_cause(lampyr, tmp_path, format):
-    (tmp_path / "pump.log.gz").write_bytes(gzip.compress(b"".join(islice(pump_rows(format), 6000))))
+    (tmp_path / "pump.log.gz").write_bytes(gzip.compress(b"".join(Device(pump(), format, rows=6000))))
     result = lampyr(
         "analyze", tmp_path / "pump.log.gz", "--event=alarm", "--json", "--assign", tmp_path / "modes.csv"
     )
-    found, truth = json.loads(result.stdout), [reading.mode for reading in islice(pump(), 6000)]
+    found, truth = json.loads(result.stdout), [mode for _, mode in islice(pump(), 6000)]
     assert (found["node"], found["rows"], found["rejected"], len(found["modes"])) == ("pump", 6000, 0, 4)
     assert set(found["events"]["alarm"]["features"][:2]) == {"inlet:low", "speed:high"}
     assert adjusted_rand_score(truth, pd.read_csv(tmp_path / "modes.csv")["mode"]) > 0.999
@@ -37,7 +37,7 @@ def test_a_long_file_is_learned_from_stretches_and_every_row_is_still_counted(
 ):
     monkeypatch.setattr("lampyr.commands.analyze._SURVEYED_BYTES", 40_000)
     monkeypatch.setattr("gateway.sources.recording._CHUNK_BYTES", 10_000)
-    (tmp_path / "pump").write_bytes(b"".join(islice(pump_rows(format), 6000)))
+    (tmp_path / "pump").write_bytes(b"".join(Device(pump(), format, rows=6000)))
     found = json.loads(lampyr("analyze", tmp_path / "pump", "--json").stdout)
     assert (found["rows"], found["rejected"], len(found["modes"])) == (6000, 0, 4)
 

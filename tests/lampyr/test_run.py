@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from firmware_sim.link import PtyLink
-from lampyr.commands.sim import pump_rows
+from firmware_sim import Device, PtyLink, faults
+from firmware_sim.scenarios import pump
 from tests.support import documents, eventually
 
 
@@ -54,36 +54,32 @@ def test_a_replay_accounts_for_every_row_of_room_occupancy(spawn, lampyr, data, 
             )
 
 
-def test_with_no_uplink_summaries_are_printed_and_a_replugged_board_is_read_again(spawn, tmp_path):
-    gateway = spawn("run", "--port", tmp_path / "board", "--event", "alrm")
-    for _ in range(2):
-        with PtyLink(tmp_path / "board") as link:
-            link.play(islice(pump_rows("plotter"), 400), None)
+def test_with_no_uplink_summaries_are_printed_and_a_replugged_board_is_read_again(spawn, lampyr_device):
+    board = lampyr_device(pump(), "plotter", [faults.Unplug(at=400, lasting=10)], rows=810)
+    gateway = spawn("run", "--port", board.port, "--event", "alrm")
+    board.unplug()
     output, errors = stop(gateway)
-    assert "board: 800 rows of 8 channels" in output
+    assert "ttySIM0: 800 rows of 8 channels" in output
     assert "did you mean 'alarm'" in errors
 
 
 @pytest.mark.native
-def test_the_running_gateway_holds_no_numba(spawn, tmp_path):
-    with PtyLink(tmp_path / "pump") as link:
-        gateway = spawn(
-            "run", "--port", link.path, "--to", f"file:{tmp_path}/out", "--window=200", "--event=alarm"
-        )
-        link.play(islice(pump_rows("binary"), 1000), None)
-        eventually(lambda: len(summaries(tmp_path / "out")) == 5)
-        loaded = Path(f"/proc/{gateway.pid}/maps").read_text()
+def test_the_running_gateway_holds_no_numba(spawn, lampyr_device, tmp_path):
+    port = lampyr_device(rows=1000).port
+    gateway = spawn("run", "--port", port, "--to", f"file:{tmp_path}/out", "--window=200", "--event=alarm")
+    eventually(lambda: len(summaries(tmp_path / "out")) == 5)
+    loaded = Path(f"/proc/{gateway.pid}/maps").read_text()
     assert "firefly_" in loaded
     assert "numba" not in loaded
     assert "llvmlite" not in loaded
 
 
 def test_modes_outlive_the_gateway_and_obey_the_user_whether_it_runs_or_not(spawn, lampyr, tmp_path):
-    port, out, rows = tmp_path / "pump", tmp_path / "out", pump_rows("binary")
+    port, out, rows = tmp_path / "pump", tmp_path / "out", Device(pump(), log=False)
     options = "run", "--port", port, "--to", f"file:{out}", "--window", 250
     with PtyLink(port) as link:
         gateway = spawn(*options)
-        link.play(islice(rows, 6000), None)
+        link.play(islice(rows, 6000))
         eventually(lambda: len(summaries(out)) == 24)
         assert "mode 3 (worn)  NEW" in lampyr("modes", "name", 3, "worn").stdout
         assert "there is no mode 9" in lampyr("modes", "accept", 9).stderr
@@ -91,7 +87,7 @@ def test_modes_outlive_the_gateway_and_obey_the_user_whether_it_runs_or_not(spaw
     assert "NEW" not in lampyr("modes", "accept", 3).stdout
     with PtyLink(port) as link:
         gateway = spawn(*options)
-        link.play(islice(rows, 250), None)
+        link.play(islice(rows, 250))
     stop(gateway)
     last = summaries(out)[-1]
     assert [(mode["id"], mode["name"], mode["new"]) for mode in last["modes"]] == [(3, "worn", False)]

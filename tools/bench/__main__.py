@@ -3,7 +3,17 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-BENCHMARKS = ("clustering", "modes", "selection", "counting", "decoding", "reading", "footprint", "uplink")
+BENCHMARKS = (
+    "clustering",
+    "modes",
+    "selection",
+    "counting",
+    "decoding",
+    "reading",
+    "footprint",
+    "uplink",
+    "simulation",
+)
 
 for name in sys.argv[1:] or BENCHMARKS:
     if name not in BENCHMARKS:

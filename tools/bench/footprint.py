@@ -6,11 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import islice
 from pathlib import Path
 
-from firmware_sim.link import PtyLink
-from lampyr.commands.sim import pump_rows
+from firmware_sim import Device, PtyLink
+from firmware_sim.scenarios import pump
 from tools.bench.measure import table
 
 
@@ -29,7 +28,7 @@ def _peak_megabytes(jit: bool, rows: int) -> int:
         with subprocess.Popen(
             [*command, "run", *options], env=environment, stderr=subprocess.DEVNULL
         ) as gateway:
-            link.play(islice(pump_rows("binary"), rows), 20_000)
+            link.play(Device(pump(), rows=rows), 20_000)
             time.sleep(1)
             status = Path(f"/proc/{gateway.pid}/status").read_text()
             gateway.terminate()

@@ -65,8 +65,8 @@ class TextDecoder:
         """Whether the stream has shown any channel."""
         return bool(self._reader.channels)
 
-    def feed(self, data: bytes, now: float) -> list[Batch]:
-        """`now` is when the data arrived; if it is NaN, rows take the dates and times in the lines."""
+    def feed(self, data: bytes, now: float, over_s: float = 0.0) -> list[Batch]:
+        """Rows are spread over the `over_s` up to `now`. If that is NaN, they take the times in the lines."""
         self._now = now
         if self._rest == _SPOILT and data[:1] in (b"\r", b"\n") and not self.reading:
             self._rest = b""  # a stream that starts with a line end has lost nothing
@@ -78,7 +78,7 @@ class TextDecoder:
             self.spoil_line()
         if whole:
             self._read(data[:whole])
-        return self._batches()
+        return self._batches(over_s)
 
     def spoil_line(self) -> None:
         """Make the unfinished line noise, so that it is counted once when it ends."""
@@ -239,16 +239,15 @@ class TextDecoder:
             self._held.popleft()
             self._rejected += 1
 
-    def _batches(self) -> list[Batch]:
-        batches = [
-            Batch(
-                self._node,
-                channels,
-                stamps if math.isnan(self._now) else np.full_like(stamps, self._now),
-                values,
+    def _batches(self, over_s: float = 0.0) -> list[Batch]:
+        batches = [Batch(self._node, *rows) for rows in self._reader.take()]
+        later = sum(map(len, batches))
+        step_s = over_s / max(later - 1, 1)
+        for batch in () if math.isnan(self._now) else batches:
+            later -= len(batch)
+            batch.times[:] = self._now - (
+                step_s and step_s * np.arange(later + len(batch) - 1, later - 1, -1)
             )
-            for channels, stamps, values in self._reader.take()
-        ]
         if self._rejected and self.reading:
             channels, quality = self._reader.channels, Quality(self._rejected)
             batches.append(Batch(self._node, channels, np.empty(0), np.empty((0, len(channels))), quality))

@@ -1,0 +1,79 @@
+"""The gateway's work on the rows that have come, whatever its clock, its inputs and its uplinks."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from random import Random
+
+from edge.batch import Batch
+from edge.machine import Machine
+from edge.summary import Alarm, Summary
+from gateway.clock import Clock
+from gateway.config import Config, seconds
+from gateway.pipeline import Pipeline
+from gateway.publisher import Publisher
+from gateway.state.memory import Memory
+from gateway.uplinks.dispatch import Dispatch
+
+log = logging.getLogger("lampyr.gateway")
+
+_CHORES_S = 0.5  # looking for alarms, orders and a clock that was set
+
+Watcher = Callable[[Summary | Alarm], None]
+
+
+class Core:
+    """`watcher` sees all that is published, with its date."""
+
+    def __init__(
+        self,
+        config: Config,
+        memory: Memory,
+        dispatch: Dispatch,
+        clock: Clock,
+        random: Random,
+        watcher: Watcher | None = None,
+    ) -> None:
+        self._memory, self._dispatch, self._clock, self._watcher = memory, dispatch, clock, watcher
+        self._pipeline = Pipeline(config.analysis, memory.analyzer, _machines(config))
+        self._publisher = Publisher(dispatch.gateway, dispatch.outbox, clock, random)
+        self._chores_due_s = 0.0
+        self._complaints: set[str] = set()
+
+    def turn(self, batches: Iterable[Batch]) -> None:
+        now = self._clock.now()
+        summaries = self._pipeline.add(batches, now) + self._pipeline.tick(now)
+        if summaries or now >= self._chores_due_s:
+            self._publish(summaries)
+
+    def finish(self, batches: Iterable[Batch]) -> None:
+        """Take the last rows, end every window, and save what was learned."""
+        now = self._clock.now()
+        self._publish(self._pipeline.add(batches, now) + self._pipeline.close(now))
+        self._memory.save_all()
+
+    def _publish(self, summaries: list[Summary]) -> None:
+        now = self._clock.now()
+        self._chores_due_s = now + _CHORES_S
+        self._memory.follow_orders()
+        self._memory.note(summaries, now)
+        alarms = self._pipeline.alarms(self._publisher.admit)
+        self._publisher.publish(summaries, alarms)
+        if summaries or alarms:
+            self._dispatch.wake()
+        if self._watcher:
+            offset = self._clock.offset()
+            for alarm in alarms:
+                self._watcher(replace(alarm, time=alarm.time + offset))
+            for summary in summaries:
+                self._watcher(replace(summary, start=summary.start + offset, end=summary.end + offset))
+        for complaint in set(self._pipeline.complaints() if summaries else ()) - self._complaints:
+            self._complaints.add(complaint)
+            log.warning("Check the settings: %s", complaint)
+
+
+def _machines(config: Config) -> dict[str, Machine]:
+    joined = [
+        (each.nodes, Machine(each.name, seconds("machine.stale", each.stale))) for each in config.machine
+    ]
+    return {node: machine for nodes, machine in joined for node in nodes}
