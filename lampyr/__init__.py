@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from edge.cores.firefly import FireflyClustering
     from edge.cores.gmm import GmmSelector
     from edge.modes.finder import ModeFinder
+    from edge.waveforms.features import waveform_features
 
-__all__ = ["CooccurrenceMatrix", "FireflyClustering", "GmmSelector", "ModeFinder"]
+__all__ = ["CooccurrenceMatrix", "FireflyClustering", "GmmSelector", "ModeFinder", "waveform_features"]
 
 # Imported on first use, so that the command line starts without numpy.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "FireflyClustering": "edge.cores.firefly",
     "GmmSelector": "edge.cores.gmm",
     "ModeFinder": "edge.modes.finder",
+    "waveform_features": "edge.waveforms.features",
 }
 
 

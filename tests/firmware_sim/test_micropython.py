@@ -74,7 +74,7 @@ def board(request):
 
     def start(stdout, count, extra=0, patience=60000):
         program = BOARD.format(count=count, extra=extra, patience=patience)
-        command = [*COMMANDS[request.param], "-X", "heapsize=64K", "-c", program]
+        command = [*COMMANDS[request.param], "-X", f"heapsize={256 if extra else 64}K", "-c", program]
         pipes = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=NODE, **pipes)
 

@@ -13,6 +13,7 @@ BENCHMARKS = (
     "footprint",
     "uplink",
     "simulation",
+    "waveforms",
 )
 
 for name in sys.argv[1:] or BENCHMARKS:
