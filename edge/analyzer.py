@@ -201,8 +201,9 @@ class Analyzer:
         begun = model.watcher.observe(
             rows, self._clock(times), roles, (active, onset, labels == UNKNOWN), not self._surveyed
         )
-        for subject in list[str | int](begun) + entered:
-            self._alarms.setdefault(subject, float(times[-1]))
+        firsts: list[tuple[str | int, int]] = [(id, int((labels == id).argmax())) for id in entered]
+        for subject, row in [*begun.items(), *firsts]:
+            self._alarms.setdefault(subject, float(times[row]))
         if roles.label is not None:
             model.picker.observe(live, rows[:, roles.label], roles.channels[roles.label])
         if model.tracker.learning:

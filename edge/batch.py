@@ -6,10 +6,13 @@ from typing import Literal, Self
 from kernels.arrays import F64
 
 MAX_CHANNELS = 512
+MAX_WAVEFORMS = 10  # of one node: their features must fit among its channels
 MAX_WORDS = 64  # of one channel; any further word reads as OTHER_WORD
 OTHER_WORD = "(other)"
 
-Kind = Literal["level", "flag", "word", "counter"]
+# A peak is the place of one in a spectrum. It can jump while the machine does not change, so it makes no modes.
+Kind = Literal["level", "flag", "word", "counter", "peak"]
+After = Literal["samples", "pause", "loss"]  # what came just before some samples
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,31 @@ class Quality:
 
 
 @dataclass(frozen=True, eq=False)
+class Samples:
+    """An unbroken run of a waveform."""
+
+    channel: Channel
+    rate_hz: float
+    values: F64
+    last_s: float  # when the last was taken
+    after: After
+    times: F64 | None = None  # of each, if they came in rows
+
+    def time_s(self, before_last: int) -> float:
+        if self.times is None:
+            return self.last_s - before_last / self.rate_hz
+        return float(self.times[-1 - before_last])
+
+
+@dataclass(frozen=True, eq=False)
 class Batch:
     node: str
     channels: tuple[Channel, ...]
     times: F64  # seconds, NaN where unknown
     values: F64  # (rows, channels), NaN where missing
     quality: Quality = field(default_factory=Quality)
+    samples: tuple[Samples, ...] = ()  # until edge.waveforms.stage has made rows of them
+    gaps: tuple[int, ...] = ()  # the rows of text that follow a line that could not be read
 
     def __len__(self) -> int:
         return len(self.times)

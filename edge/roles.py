@@ -60,6 +60,6 @@ class Roles:
         # A level that an event compares is still a measurement. A flag or a code that is the event is not.
         answers = among([self.label, *(column for rule, column in self.events if not rule.is_threshold)])
         self.making_modes: Mask = wanted & ~answers & (kinds == "level")
-        self.selectable: Mask = wanted & ~answers & ((kinds == "level") | (kinds == "flag"))
+        self.selectable: Mask = wanted & ~answers & ~self.words & (kinds != "counter")
         # Tool wear, which is reset, can explain a failure. The row number cannot.
         self.explaining: Mask = wanted & ~among([self.label]) & ~((kinds == "counter") & clocks)

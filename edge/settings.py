@@ -28,6 +28,24 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Waveform:
+    """A column of text that holds a sample in each row."""
+
+    name: str
+    rate_hz: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = re.fullmatch(r"(.+?) ?@ ?(\d+\.?\d*) ?(k?)(hz)?", text.strip(), re.I)
+        rate_hz = float(found[2]) * (1000 if found[3] else 1) if found else 0
+        if not found or not 1 <= rate_hz <= 1e6:
+            raise ValueError(
+                f"waveform: {text!r} needs its samples a second, from 1 to 1,000,000, as in 'shake@2000'"
+            )
+        return cls(found[1], rate_hz)
+
+
+@dataclass(frozen=True)
 class Analysis:
     window: Span | None = Span(60)  # None makes the whole stream one window
     label: str | None = None  # the channel whose values selection tells apart, in place of the modes
@@ -35,6 +53,8 @@ class Analysis:
     ignore: tuple[str, ...] = ()  # channels that get statistics and take no other part
     before: Span | None = None  # how far back explanations also look
     learn: Span | None = None  # the least length of the first learning period
+    waveforms: tuple[Waveform, ...] = ()
+    block: Span | None = None  # of a waveform, for each row of its features
 
     def __post_init__(self) -> None:
         if len(self.events) > MAX_EVENTS:

@@ -33,6 +33,7 @@ class Binary(Raw):
         self._scales = [each.scale for each in channels if not each.rate_hz]
         self._all_whole = not any(each.type in "fd" or each.words for each in channels if not each.rate_hz)
         self._waveforms = [(at, each) for at, each in enumerate(channels) if each.rate_hz][::-1]
+        self._rate_hz = scenario.rate_hz  # a row with fewer samples than its time would hold is a burst
         self._pieces: list[bytes] = []
         self._continues: dict[int, bool] = {}
 
@@ -47,7 +48,7 @@ class Binary(Raw):
         for at, channel in self._waveforms:
             if (samples := row.pop(at)) is not None:
                 self._node.send_block(channel.name, _counts(channel, samples), self._continues.get(at, False))
-            self._continues[at] = samples is not None
+            self._continues[at] = samples is not None and len(samples) + 1 > channel.rate_hz / self._rate_hz
         if row:
             self._node.send(self._in_counts(row))
         return self._pieces

@@ -1,4 +1,4 @@
-"""Between the decoder and the analysis: devices told apart, missing-value codes blanked, names and scales."""
+"""Between the decoder and the analysis: devices told apart, missing-value codes, names, scales and waveforms."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from edge.batch import Batch, Channel, Quality
 from edge.roles import find_channel
+from edge.waveforms.stage import WaveformStage
 from gateway.config import ChannelConfig
 from gateway.decoding.names import clean, distinct
 from gateway.decoding.text.shape import SERIES
@@ -22,11 +23,13 @@ class Conditioner:
 
     channels: Mapping[str, ChannelConfig] = field(default_factory=dict)
     id_field: str | None = None
+    waveforms: WaveformStage = field(default_factory=WaveformStage)
     _seen: dict[str, F64] = field(default_factory=dict)  # by node
     _latest: dict[str, str] = field(default_factory=dict)  # each split node's last device
 
-    def __call__(self, batches: Iterable[Batch]) -> list[Batch]:
-        return [self._converted(self._blanked(part)) for batch in batches for part in self._by_device(batch)]
+    def __call__(self, batches: Iterable[Batch], last: bool = False) -> list[Batch]:
+        parts = [self._converted(self._blanked(part)) for batch in batches for part in self._by_device(batch)]
+        return self.waveforms(parts, last)
 
     def _by_device(self, batch: Batch) -> Iterator[Batch]:
         series = [at for at, each in enumerate(batch.channels) if each.name == SERIES]
@@ -43,7 +46,10 @@ class Conditioner:
                 rejected += int(own.sum())
                 continue
             self._latest[batch.node] = node
-            yield Batch(node, channels, batch.times[own], np.delete(batch.values[own], column, axis=1))
+            gaps = tuple(np.searchsorted(own.nonzero()[0], batch.gaps).tolist())
+            yield Batch(
+                node, channels, batch.times[own], np.delete(batch.values[own], column, axis=1), gaps=gaps
+            )
         if (quality := batch.quality + Quality(rejected)) != Quality():
             node = self._latest.get(batch.node, batch.node)
             yield Batch(node, channels, np.empty(0), np.empty((0, len(channels))), quality)
@@ -58,6 +64,11 @@ class Conditioner:
             for at, rule in self._rules(batch)
             if rule.missing is not None
         }
+        if self.waveforms.declared:  # a waveform passes through every code
+            columns = (find_channel(self._renamed(batch), each.name) for each in self.waveforms.declared)
+            declared = {
+                at: (list[float](), values[:, at].copy()) for at in columns if at is not None
+            } | declared
         counts = np.zeros((len(codes.CODES), width), np.int64)
         if not codes.blank_codes(values, seen, counts) and not declared:
             return batch

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from edge.events.rule import Rule
-from edge.settings import Analysis, Span
+from edge.settings import Analysis, Span, Waveform
 from gateway.errors import GatewayError
 
 T = TypeVar("T")
@@ -130,6 +130,8 @@ class Config(_Table, frozen=True):
     ignore: str | list[str] = []
     before: Length | None = None
     learn: Length | None = None
+    waveform: str | list[str] = []
+    block: Length | None = None
 
     @property
     def ports(self) -> list[PortConfig]:
@@ -140,7 +142,10 @@ class Config(_Table, frozen=True):
         try:
             events = tuple(dict.fromkeys(map(Rule.parse, listed(self.event))))
             lengths = span("window", self.window), span("before", self.before), span("learn", self.learn)
-            return Analysis(lengths[0], self.label, events, tuple(listed(self.ignore)), *lengths[1:])
+            waveforms, block = tuple(map(Waveform.parse, listed(self.waveform))), span("block", self.block)
+            return Analysis(
+                lengths[0], self.label, events, tuple(listed(self.ignore)), *lengths[1:], waveforms, block
+            )
         except ValueError as error:
             raise GatewayError(str(error)) from error
 

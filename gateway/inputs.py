@@ -80,7 +80,10 @@ class Inputs:
         name = "stdin" if path == STANDARD_INPUT else clean(Path(path).name)
         try:
             return PortStream(
-                self._wiring.port(path, settings.baud or self._config.baud, settings), name, settings
+                self._wiring.port(path, settings.baud or self._config.baud, settings),
+                name,
+                settings,
+                self._config.analysis,
             )
         except ValueError as error:
             raise GatewayError(f"port: {path}: {error}") from error

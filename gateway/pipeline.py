@@ -29,12 +29,16 @@ class Pipeline:
 
     def add(self, batches: Iterable[Batch], now: float = math.nan) -> list[Summary]:
         summaries = []
-        for batch in batches:
-            if machine := self.machines.get(batch.node):
-                batch = machine.join(batch)
+        for batch in self._joined(batches) if self.machines else batches:
             if windows := self.windows(batch.node):
                 summaries += windows.add(batch, now)
         return summaries
+
+    def _joined(self, batches: Iterable[Batch]) -> list[Batch]:
+        groups: dict[Machine | None, list[Batch]] = {}
+        for batch in batches:
+            groups.setdefault(self.machines.get(batch.node), []).append(batch)
+        return [each for machine, own in groups.items() for each in ([machine.join(own)] if machine else own)]
 
     def windows(self, node: str) -> Windows | None:
         """None for a node past the limit."""
@@ -66,6 +70,11 @@ class Pipeline:
             _no_such(name, channels)
             for name in self.analysis.named_channels
             if find_channel(channels, name) is None
+        ]
+        found += [
+            _no_such(each.name, channels)
+            for each in self.analysis.waveforms
+            if not any(f"{each.name}.rms".casefold() in channel.name.casefold() for channel in channels)
         ]
         for rule in self.analysis.events:
             if (at := find_channel(channels, rule.channel)) is not None and (

@@ -8,7 +8,7 @@ from kernels.arrays import F64, I64, U8, U32
 from kernels.loading import helper, kernel
 from kernels.scalars import byte, i32, i64, le16, le32, le64, unsigned
 
-DESCRIPTION, ROW, ROWS = 0x11, 0x12, 0x13
+DESCRIPTION, ROW, ROWS, SAMPLES = 0x11, 0x12, 0x13, 0x14
 HEADER_BYTES, CRC_BYTES = 15, 4
 MAX_FRAME_BYTES = 16384  # on the wire, between delimiters
 WRAP = 2**30  # of sequence numbers and ticks
@@ -150,15 +150,20 @@ def locate(data: U8, frames: I64, row_bytes: int, offsets: I64, seconds: F64, ma
     count = 0
     for i in range(len(frames)):
         start, end, last = frames[i, START], frames[i, END], frames[i, TICKS] / 1e3
-        if frames[i, KIND] == ROW and end - start == row_bytes:
+        if frames[i, KIND] == ROW and end - start == row_bytes > 0:
             offsets[count], seconds[count] = start, last
             count += 1
-        elif frames[i, KIND] == ROWS and end - start > 4 and (end - start - 4) % row_bytes == 0:
+        elif (
+            frames[i, KIND] == ROWS
+            and end - start > 4
+            and row_bytes > 0
+            and (end - start - 4) % row_bytes == 0
+        ):
             period, rows = le32(data, start) / 1e6, (end - start - 4) // row_bytes
             for row in range(rows):
                 offsets[count], seconds[count] = start + 4 + row * row_bytes, last - (rows - 1 - row) * period
                 count += 1
-        elif frames[i, KIND] != DESCRIPTION:
+        elif frames[i, KIND] != DESCRIPTION and frames[i, KIND] != SAMPLES:
             malformed[0] += 1
     return count
 

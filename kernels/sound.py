@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kernels.arrays import F32, F64, I64
+from kernels.arrays import F32, F64, I32, I64
 from kernels.loading import helper, kernel
 from kernels.scalars import f32, i32, unsigned
 
@@ -50,7 +50,7 @@ def cut_frames(x: F32, hop: int, window: F32, frames: F32) -> None:
 
 
 @helper(reorder=True)
-def _mean_log(bits: np.ndarray) -> float:  # type: ignore[type-arg]
+def _mean_log(bits: I32) -> float:
     """Of float32s given as their bits: exponents are summed, and mantissas multiplied. Unlike log, it vectorises."""
     total = 0.0
     for start in range(0, len(bits), 96):

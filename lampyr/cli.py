@@ -80,6 +80,17 @@ def _analysis_options(window_default: str) -> Callable[[F], F]:
             metavar="24h|ROWS",
             help="Take this long to learn what is normal.  [default: 10 windows and 300 rows]",
         ),
+        click.option(
+            "--waveform",
+            metavar="CHANNEL@HZ",
+            multiple=True,
+            help="This column of text is sound or vibration, sampled at this rate.",
+        ),
+        click.option(
+            "--block",
+            metavar="1s|SAMPLES",
+            help="A waveform gives a row of features for each such stretch.  [default: 0.5s]",
+        ),
     ]
 
     def decorate(command: F) -> F:
@@ -99,16 +110,24 @@ def demo() -> None:
 
 
 @main.command()
-@click.argument("file", type=_INPUT)
+@click.argument("file", type=click.Path(exists=True, path_type=Path))
 @_analysis_options("the whole file, learned before it is judged")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each node.")
 @click.option("--assign", type=_OUTPUT, metavar="OUT.csv", help="Write each row's mode.")
 @click.option("--html", type=_OUTPUT, metavar="OUT.html", help="Write a page of charts.")
-def analyze(file: Path, as_json: bool, assign: Path | None, html: Path | None, **options: Any) -> None:
-    """Analyse a table or a captured serial log."""
+@click.option(
+    "--features",
+    type=click.IntRange(1, 40),
+    default=5,
+    help="How many to select, for a folder.  [default: 5]",
+)
+def analyze(
+    file: Path, features: int, as_json: bool, assign: Path | None, html: Path | None, **options: Any
+) -> None:
+    """Analyse a table, a serial log, a sound file, or a folder of sounds with a subfolder for each class."""
     from lampyr.commands.analyze import analyze
 
-    analyze(file, options, as_json, assign, html)
+    analyze(file, options, features, as_json, assign, html)
 
 
 @main.command()

@@ -13,8 +13,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
-def test_the_python_example_runs():
-    (example,) = blocks("analysis.md", "python")
+@pytest.mark.parametrize("page", ["analysis.md", "waveforms.md"])
+def test_the_python_example_runs(page):
+    (example,) = blocks(page, "python")
     exec(example, {})
 
 

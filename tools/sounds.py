@@ -41,14 +41,14 @@ def bearings() -> dict[str, F64]:
 
 
 def bearing_rig(block: int = 2048) -> Scenario:
-    """Each bearing's recording once, in turn, a block to a row."""
+    """Each bearing's recording once, in turn, as a board would send it in bursts."""
     rows = [
         Reading([x[at : at + block]], name)
         for name, x in bearings().items()
         for at in range(0, len(x) - block + 1, block)
     ]
     channel = Channel("shake", "g", "h", 0.0002, rate_hz=BEARING_RATE_HZ)
-    return Scenario("rig", [channel], lambda _: rows, BEARING_RATE_HZ / block)
+    return Scenario("rig", [channel], lambda _: rows, 1)
 
 
 def esc10() -> list[tuple[F32, int, str, int]]:

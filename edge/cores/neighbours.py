@@ -9,6 +9,7 @@ from kernels.arrays import F32, F64, I64
 
 _ROWS = 512
 _TIE = 0.005
+_WIDTH = 0.5
 _SOFTNESS = 0.1  # for each feature, in variances: rows nearer than this are all equally near
 
 
@@ -28,12 +29,13 @@ class Neighbours:
             for column in self._scaled(np.array(self._taken[self._counted :], int)):
                 self._squares += (column[:, None] - column) ** 2
             self._counted, softness = len(self._taken), _SOFTNESS * (len(self._taken) + 1)
-            scores = [
-                gmm.neighbourliness(self._squares, each, self._starts, softness)
-                for each in self._scaled(nominees)
-            ]
+            columns = self._scaled(nominees)
+            scores = [gmm.neighbourliness(self._squares, each, self._starts, softness) for each in columns]
+            # Mixtures on ranks cannot see how wide a gap is. The share of variance between the groups can.
+            between = (np.add.reduceat(columns, self._starts[:-1], axis=1) / np.diff(self._starts)) ** 2
+            merits = merits[nominees] * (1 + _WIDTH * between.mean(axis=1).clip(max=1))
             tie = _TIE * (max(scores) > 0)  # above 0, over nine tenths of a row's neighbours are its kin
-            best = int(np.argmax(np.where(np.array(scores) >= max(scores) - tie, merits[nominees], -1)))
+            best = int(np.argmax(np.where(np.array(scores) >= max(scores) - tie, merits, -1)))
         self._taken.append(int(nominees[best]))
         return self._taken[-1]
 

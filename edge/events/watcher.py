@@ -36,13 +36,13 @@ class EventWatcher:
 
     def observe(
         self, rows: F64, times: F64, roles: Roles, unknown: tuple[Mask, Mask, Mask], learn: bool
-    ) -> list[str]:
+    ) -> dict[str, int]:
         """`unknown` marks the rows of unknown behaviour, its onsets, and all rows that are in no mode.
 
-        Returns the events that began.
+        Returns the events that began, each with the row where it first did.
         """
         codes = self.itemiser.encode(rows, times, roles.words, learn)
-        episodes, begun = {UNKNOWN_EVENT: unknown}, []
+        episodes, begun = {UNKNOWN_EVENT: unknown}, dict[str, int]()
         for rule, column in roles.events:
             signal = rule.signal(rows[:, column], roles.channels[column])
             latch = self._event(rule.name).latch
@@ -56,7 +56,7 @@ class EventWatcher:
             if count := np.count_nonzero(active):
                 onsets = np.count_nonzero(onset)
                 event.use += EventUse(name, int(count), int(onsets))
-                begun += [name] * bool(onsets)
+                begun |= {name: int(onset.argmax())} if onsets else {}
         return begun
 
     def report(self, roles: Roles, unknown_now: bool) -> tuple[EventUse, ...]:

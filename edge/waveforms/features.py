@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from edge.waveforms import pitch, rhythm, timbre
 from edge.waveforms.spectra import Spectra
+from kernels.arrays import F32, F64
 
 LEAST_SAMPLES = 32  # for a spectrum
 
@@ -59,7 +60,7 @@ def waveform_features(samples: ArrayLike, sample_rate: float) -> dict[str, float
     return found
 
 
-def _checked(samples: ArrayLike, sample_rate: float) -> np.ndarray:  # type: ignore[type-arg]
+def _checked(samples: ArrayLike, sample_rate: float) -> F32 | F64:
     values = np.asarray(samples)
     if values.dtype.kind not in "fiub":
         raise ValueError(f"the samples must be real numbers, not {values.dtype}")

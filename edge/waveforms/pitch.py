@@ -44,8 +44,8 @@ def classes(spectra: Spectra) -> dict[str, float]:
     if not len(tops):
         return {}
     semitones = 12 * np.log2(vertex(np.log(spectra.power), tops) * spectra.bin_hz / _C_HZ)
-    shares = np.bincount(np.rint(semitones).astype(int) % 12, np.sqrt(spectra.power[tops]), 12)
-    shares /= shares.sum()
+    heights = np.sqrt(spectra.power[tops])
+    shares = np.bincount(np.rint(semitones).astype(int) % 12, heights / heights.sum(), 12)
     second, first = np.argsort(shares)[-2:].tolist()
     return {
         "pitch_class": float(first),
@@ -59,7 +59,7 @@ def _autocorrelations(frames: F32, rate_hz: float) -> tuple[F32, float]:
     """Up to a third of a frame, and the lags in a second. They are finer than the samples if those are coarse."""
     size = frames.shape[1]
     padded = 1 << math.ceil(math.log2(size * (1 + 1 / _PERIODS)))
-    spectra = transform(frames, padded)[:, : min(int(_TOP_HZ / rate_hz * padded), padded // 2)]
+    spectra = transform(frames, padded)[:, : min(int(_TOP_HZ / rate_hz * padded) + 2, padded // 2)]
     lags = 1 << math.ceil(math.log2(6 * spectra.shape[1]))
     curves = np.fft.irfft(spectra.real**2 + spectra.imag**2, lags)
     return curves[:, : size * lags // (padded * _PERIODS) + 2].astype(np.float32), rate_hz * lags / padded

@@ -11,7 +11,9 @@ from kernels.arrays import F32
 SLOWEST_BPM, FASTEST_BPM = 40, 210
 LEAST_BEAT_S = 3.0
 HIGHEST_MODULATION_HZ = 1000
-_LEAST_BEAT = 0.2  # autocorrelation
+_HEARD_BPM = 110
+_LEAST_BEAT = 0.15  # autocorrelation
+_BY_CHANCE = 7  # over the root of the number of frames: what noise reaches, once smoothed
 _LEAST_ONSET_DB = 0.05
 _LEAST_DEPTH = 0.005
 _STANDS_OUT = 4.5  # times the median; the highest of a thousand bins of noise is about 3.2
@@ -33,18 +35,19 @@ def beats(spectra: Spectra) -> dict[str, float]:
     tops = tops[curve[tops] > 0]
     if not len(tops):
         return {"beat_strength": 0.0, "second_beat_strength": 0.0}
-    heights, tempos = curve[tops].tolist(), (per_minute / vertex(curve, tops)).tolist()
-    first = next(
-        at for at, height in enumerate(heights) if height >= 0.85 * max(heights)
-    )  # not its multiples
-    (strength, tempo), *others = sorted(
-        zip(heights, tempos), key=lambda peak: (peak[1] != tempos[first], -peak[0])
-    )
+    heights, tempos = curve[tops], per_minute / vertex(curve, tops)
+    # The less exactly it repeats, the more it is like music, whose beat is heard near 110 bpm.
+    scores = heights * np.exp(-2 * (1 - heights.max()) * np.log2(tempos / _HEARD_BPM) ** 2)
+    scores[np.argmax(scores >= 0.85 * scores.max())] = (
+        np.inf
+    )  # the fastest of those alike, and not its multiples
+    (strength, tempo), *others = ((float(heights[at]), float(tempos[at])) for at in np.argsort(-scores))
+    least = max(_LEAST_BEAT, _BY_CHANCE / math.sqrt(len(onsets)))
     second_strength, second_tempo = others[0] if others else (0.0, math.nan)
     return {
-        "tempo_bpm": tempo if strength >= _LEAST_BEAT else math.nan,
+        "tempo_bpm": tempo if strength >= least else math.nan,
         "beat_strength": strength,
-        "second_tempo_bpm": second_tempo if second_strength >= _LEAST_BEAT else math.nan,
+        "second_tempo_bpm": second_tempo if second_strength >= least else math.nan,
         "second_beat_strength": second_strength,
     }
 

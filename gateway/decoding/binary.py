@@ -152,10 +152,10 @@ class _Node:
         if self._layout is None or run[0, LAYOUT] != self._layout_id:
             self.rejected += int((run[:, KIND] != DESCRIPTION).sum())
             return
-        values, seconds, malformed = self._layout.read(data, run)
+        batch, malformed = self._layout.read(data, run, self.name, shift)
         self.rejected += malformed
-        if len(values):
-            yield Batch(self.name, self._layout.channels, seconds + shift, values)
+        if len(batch) or batch.samples:
+            yield batch
 
 
 def _by_node(table: I64) -> list[tuple[int, I64]]:

@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from edge.batch import MAX_CHANNELS, MAX_WORDS, Channel, Kind
+from edge.batch import MAX_CHANNELS, MAX_WAVEFORMS, MAX_WORDS, Batch, Channel, Kind
+from gateway.decoding.blocks import BlockReader, Described
 from gateway.decoding.names import clean, distinct
 from kernels import frames
-from kernels.arrays import F64, I64, U8
+from kernels.arrays import I64, U8
 
 
 class _Described(msgspec.Struct):
@@ -19,6 +20,7 @@ class _Described(msgspec.Struct):
     scale: Annotated[float, msgspec.Meta(ge=1e-30, le=1e30)] = 1.0
     words: Annotated[list[str], msgspec.Meta(max_length=MAX_WORDS)] = []
     counter: bool = False
+    rate_hz: Annotated[float, msgspec.Meta(ge=1, le=1e6)] | None = None
 
     @property
     def kind(self) -> Kind:
@@ -40,25 +42,36 @@ class Layout:
             parsed = msgspec.json.decode(description, type=_Description)
         except (msgspec.DecodeError, RecursionError) as error:
             raise ValueError(clean(str(error))) from error
-        described = parsed.channels
         self.name = clean(parsed.name)
-        self.channels = tuple(
-            Channel(name, clean(each.unit), each.kind, tuple(map(clean, each.words)))
-            for name, each in zip(distinct(clean(each.name) for each in described), described)
-        )
+        named = [
+            (Channel(name, clean(each.unit), each.kind, tuple(map(clean, each.words))), each)
+            for name, each in zip(distinct(clean(each.name) for each in parsed.channels), parsed.channels)
+        ]
+        waveforms = {
+            at: Described(channel, each.rate_hz, np.dtype(f"<{each.type}"), each.scale)
+            for at, (channel, each) in enumerate(named)
+            if each.rate_hz
+        }
+        if len(waveforms) > MAX_WAVEFORMS:
+            raise ValueError(f"it has {len(waveforms)} waveforms, past the limit of {MAX_WAVEFORMS}")
+        self._blocks = BlockReader(waveforms)
+        self.channels = tuple(channel for channel, each in named if not each.rate_hz)
+        described = [each for each in parsed.channels if not each.rate_hz]
         letters = [each.type.replace("?", "B") for each in described]
         places = np.cumsum([(len(letters) + 7) // 8, *(struct.calcsize(f"<{letter}") for letter in letters)])
         self._row_bytes = int(places[-1])
-        self._fields = np.column_stack([[frames.TYPES.index(letter) for letter in letters], places[:-1]])
+        self._fields = np.column_stack(
+            [[frames.TYPES.index(letter) for letter in letters], places[:-1]]
+        ).astype(int)
         # 2304 / 100 is the double nearest 23.04, and 2304 * 0.01 is not. A board prints scales as float32.
         inverse = 1 / np.array([1.0 if each.words else each.scale for each in described])
         self._divisors = np.where(np.isclose(inverse, inverse.round(), 1e-6, 0), inverse.round(), inverse)
         self._scaled = bool((self._divisors != 1).any())
         self._words = [(at, len(each.words)) for at, each in enumerate(described) if each.words]
 
-    def read(self, data: U8, table: I64) -> tuple[F64, F64, int]:
-        """The frames' rows, their times on the node's clock, and how many frames did not fit this layout."""
-        room = len(data) // self._row_bytes
+    def read(self, data: U8, table: I64, node: str, shift_s: float) -> tuple[Batch, int]:
+        """What the frames hold, and how many did not fit this layout. `shift_s` is added to the node's clock."""
+        room = len(data) // max(self._row_bytes, 1)
         offsets, seconds, malformed = np.empty(room, np.int64), np.empty(room), np.zeros(1, np.int64)
         count = frames.locate(data, table, self._row_bytes, offsets, seconds, malformed)
         values = np.empty((count, len(self.channels)))
@@ -67,4 +80,9 @@ class Layout:
             values /= self._divisors
         for column, words in self._words:
             values[~np.isin(values[:, column], np.arange(words)), column] = np.nan
-        return values, seconds[:count], int(malformed[0])
+        of_samples = table[:, frames.KIND] == frames.SAMPLES
+        samples, misfits = (
+            self._blocks.read(data, table[of_samples], shift_s) if of_samples.any() else ((), 0)
+        )
+        batch = Batch(node, self.channels, seconds[:count] + shift_s, values, samples=samples)
+        return batch, int(malformed[0]) + misfits

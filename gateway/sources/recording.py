@@ -1,4 +1,4 @@
-"""Reads a saved table or a captured serial log, a piece at a time."""
+"""Reads a saved table, a captured serial log or a sound file, a piece at a time."""
 
 import gzip
 import math
@@ -6,51 +6,71 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from edge.batch import Batch
+from edge.settings import Analysis
+from edge.waveforms.stage import WaveformStage
 from gateway.conditioning import Conditioner
 from gateway.decoding.names import clean
 from gateway.decoding.stream import StreamDecoder
 from gateway.errors import GatewayError
+from gateway.sources.audio import is_audio, read_audio
 
 _CHUNK_BYTES = 1 << 19
 _CLOCK = re.compile(r"(?:.*[._ ])?(?:time|timestamp|ts|epoch|unix|(millis)|(micros))", re.I)
 
 
 def read_recording(
-    path: Path, progress: Callable[[int], None] = lambda size: None, share: float = 1
+    path: Path,
+    analysis: Analysis | None = None,
+    progress: Callable[[int], None] = lambda size: None,
+    share: float = 1,
 ) -> Iterator[Batch]:
-    """The file's rows, or a `share` of them in stretches spread through it.
+    """The file's rows or, from a table, a `share` of them in stretches spread through it.
 
     `progress` is told how many more of the file's bytes have been read.
     """
-    decoder = StreamDecoder(clean(Path(path.name.removesuffix(".gz")).stem), recorded=True)
-    condition, rows, position = Conditioner(), 0, 0
-    try:
-        with path.open("rb") as raw:
-            file = gzip.GzipFile(fileobj=raw) if path.suffix == ".gz" else raw
-            while True:
-                data = file.read(_CHUNK_BYTES)
-                kept = data[: math.ceil(len(data) * share)] if rows else data
-                batches = decoder.feed(kept, math.nan) if data else decoder.close()
-                if len(kept) < len(data):
-                    decoder.interrupt()
-                for batch in condition(batches):
-                    rows += len(batch)
-                    yield _dated(batch)
-                if not data:
-                    break
-                progress(-position + (position := raw.tell()))
-    except (OSError, EOFError, zlib.error) as error:
-        raise GatewayError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    node, analysis, rows = clean(Path(path.name.removesuffix(".gz")).stem), analysis or Analysis(), 0
+    condition = Conditioner(waveforms=WaveformStage(analysis.waveforms, analysis.block))
+    decoded = (
+        ([each] for each in read_audio(path, node, progress))
+        if is_audio(path)
+        else _decoded(path, node, progress, share)
+    )
+    for batches in chain(decoded, [None]):
+        for batch in condition(map(_dated, batches or ()), last=batches is None):
+            rows += len(batch)
+            yield batch
+    if not rows and (is_audio(path) or analysis.waveforms):
+        raise GatewayError(
+            f"{path} is too short for one block of a waveform; give a shorter --block, of 64 samples or more"
+        )
     if not rows:
         raise GatewayError(
             f"found no readings in {path}. Lampyr reads UTF-8 tables of up to 512 columns, JSON Lines, "
-            "label:value lines and its own binary frames; save a spreadsheet as CSV UTF-8"
+            "label:value lines, its own binary frames and sound files; save a spreadsheet as CSV UTF-8"
         )
+
+
+def _decoded(path: Path, node: str, progress: Callable[[int], None], share: float) -> Iterator[list[Batch]]:
+    decoder, rows, position = StreamDecoder(node, recorded=True), 0, 0
+    try:
+        with path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if path.suffix == ".gz" else raw
+            while data := file.read(_CHUNK_BYTES):
+                kept = data[: math.ceil(len(data) * share)] if rows else data
+                yield (batches := decoder.feed(kept, math.nan))
+                rows += sum(map(len, batches))
+                if len(kept) < len(data):
+                    decoder.interrupt()
+                progress(-position + (position := raw.tell()))
+    except (OSError, EOFError, zlib.error) as error:
+        raise GatewayError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    yield decoder.close()
 
 
 def _dated(batch: Batch) -> Batch:

@@ -4,12 +4,16 @@ import logging
 import math
 import time
 
+import numpy as np
+
 from edge.batch import Batch
 from edge.pace import Pace
+from edge.settings import Analysis
+from edge.waveforms.stage import WaveformStage
 from gateway.conditioning import Conditioner
 from gateway.config import PortConfig
 from gateway.decoding.stream import StreamDecoder
-from gateway.sources.port import Port
+from gateway.sources.port import Chunk, Port
 
 log = logging.getLogger("lampyr.port")
 
@@ -30,11 +34,13 @@ def diagnose(data: bytes | bytearray, baud: int) -> str:
 
 
 class PortStream:
-    def __init__(self, port: Port, name: str, settings: PortConfig) -> None:
+    def __init__(self, port: Port, name: str, settings: PortConfig, analysis: Analysis) -> None:
         """`name` is the node's, if it sends text."""
         self.name, self.settings, self.port = name, settings, port
         self._decoder = StreamDecoder(name, format=settings.format)
-        self._condition = Conditioner(settings.channel, settings.id_field)
+        self._condition = Conditioner(
+            settings.channel, settings.id_field, WaveformStage(analysis.waveforms, analysis.block)
+        )
         self._pace = Pace()
         self._unread = b""  # some of what came since the last row
 
@@ -45,21 +51,21 @@ class PortStream:
             if chunk.after_gap:
                 self._decoder.interrupt()
             decoded = self._decoder.feed(chunk.data, chunk.received_s, chunk.received_s - chunk.first_s)
-            self._take_stock(chunk.data, [batch for batch in decoded if len(batch)])
+            self._take_stock(chunk, [batch for batch in decoded if len(batch) or batch.samples])
             batches += self._condition(decoded)
         return batches
 
     def close(self) -> list[Batch]:
         self.port.stop()
-        return self.read(math.inf) + self._condition(self._decoder.close())
+        return self.read(math.inf) + self._condition(self._decoder.close(), last=True)
 
-    def _take_stock(self, data: bytes, batches: list[Batch]) -> None:
+    def _take_stock(self, chunk: Chunk, batches: list[Batch]) -> None:
         if batches:
             self._unread = b""
-            self._pace.follow(batches[-1].times[-1:])
+            self._pace.follow(np.array([chunk.received_s]))
             self.port.reopen_after_s = max(20 * self._pace.period, 60.0)
         elif len(self._unread) < _PUZZLING_BYTES:
-            self._unread += data[:_PUZZLING_BYTES]
+            self._unread += chunk.data[:_PUZZLING_BYTES]
             if len(self._unread) >= _PUZZLING_BYTES and self._pace.last != self._pace.last:
                 cause = diagnose(self._unread, self.port.baud)
                 log.warning(

@@ -16,27 +16,35 @@ from edge.analyzer import Analyzer
 from edge.batch import Batch
 from edge.settings import Analysis
 from edge.summary import Summary
+from edge.waveforms.features import waveform_features
 from gateway.config import load_config
 from gateway.errors import GatewayError
 from gateway.messages.documents import summary_document
 from gateway.pipeline import Pipeline
+from gateway.sources.audio import is_audio, opened, tracks_of
 from gateway.sources.recording import read_recording
 from kernels.arrays import F64, I64
 from kernels.loading import load_all
+from lampyr.commands.classes import analyze_classes
 from lampyr.reports.assignments import Assignments
 from lampyr.reports.page import Trace, page
-from lampyr.reports.terminal import headline, report
+from lampyr.reports.terminal import headline, report, sound_lines
 
 _LONG_FILE_BYTES = 20 << 20
 _SURVEYED_BYTES = 8 << 20  # the models learn from a sample, so more would tell them nothing
 
 
 def analyze(
-    file: Path, options: dict[str, Any], as_json: bool, assign: Path | None, html: Path | None
+    file: Path, options: dict[str, Any], features: int, as_json: bool, assign: Path | None, html: Path | None
 ) -> None:
     """With no window the file is read twice, to learn and then to judge. With one, once, as a gateway would."""
     analysis = load_config(None, options).analysis
     analysis = analysis if options["window"] else replace(analysis, window=None)
+    if file.is_dir():
+        if assign or html or any(value for key, value in options.items() if key != "block"):
+            raise GatewayError("a folder of classes takes only --block, --features and --json")
+        analyze_classes(file, analysis.block, features, as_json)
+        return
     if not file.is_file():
         raise GatewayError(f"{file} is not a plain file; save it first, or read it with lampyr run")
     if any(output and output.exists() and output.samefile(file) for output in (assign, html)):
@@ -63,7 +71,7 @@ def analyze(
             click.progressbar(length=size, label="Reading", file=sys.stderr, hidden=quiet)
         )
         for summary in _summaries(
-            pipeline, lambda share: _timed(read_recording(file, bar.update, share), analysis), file
+            pipeline, lambda share: _timed(read_recording(file, analysis, bar.update, share), analysis), file
         ):
             total = totals[summary.node] = (
                 totals[summary.node] + summary if summary.node in totals else summary
@@ -71,11 +79,25 @@ def analyze(
             if analysis.window and not as_json:
                 click.echo(f"{summary.node} row {total.rows:>9,}  {headline(summary)}")
     for summary in totals.values():
-        click.echo(json.dumps(summary_document(summary)) if as_json else f"\n{report(summary)}")
+        whole = _whole_sound(file) if is_audio(file) else {}
+        document = summary_document(summary) | ({"waveforms": whole} if whole else {})
+        click.echo(json.dumps(document) if as_json else f"\n{report(summary)}{sound_lines(whole)}")
     if html:
         html.write_text(
             page(file.name, [(each, traces.get(each.node, Trace())) for each in totals.values()]), "utf-8"
         )
+
+
+def _whole_sound(path: Path) -> dict[str, dict[str, float | None]]:
+    """The features of the first minute as one block, which is long enough to have a tempo."""
+    with opened(path) as file:
+        return {
+            name: {
+                key: None if np.isnan(value) else value
+                for key, value in waveform_features(x, file.samplerate).items()
+            }
+            for name, x in tracks_of(file, 60 * file.samplerate).items()
+        }
 
 
 def _summaries(pipeline: Pipeline, read: Callable[[float], Iterator[Batch]], file: Path) -> Iterator[Summary]:

@@ -137,8 +137,8 @@ def _step_s(devices: list[Device], config: Config) -> float:
     """The longest turn of the gateway that changes nothing in its summaries."""
     window = config.analysis.window
     window_s = min(window.length, 60) if window and not window.in_rows else 60
-    # A machine's rows must come in their order, and gaps in text show only in when it comes.
-    if by_row := [each for each in devices if config.machine or (each.faults and each.format != "binary")]:
+    # Gaps in text show only in when it comes.
+    if by_row := [each for each in devices if each.faults and each.format != "binary"]:
         return min(window_s, *(max(1 / each.rate_hz, 0.1) for each in by_row))
     paced = any(each.interval_s or each.config.daily_bytes for each in uplinks_of(config))
     steady = not paced and all(not each.faults and 0.1 <= each.rate_hz <= 100 for each in devices)

@@ -118,7 +118,7 @@ def test_a_slower_meter_explains_a_board_and_goes_stale(random):
     def send(node, name, times, values):
         analyzer.add(
             machine.join(
-                Batch(node, (Channel(name),), np.array(times, float), np.array(values, float)[:, None])
+                [Batch(node, (Channel(name),), np.array(times, float), np.array(values, float)[:, None])]
             )
         )
 
@@ -135,3 +135,12 @@ def test_a_slower_meter_explains_a_board_and_goes_stale(random):
 def test_a_rule_that_makes_no_sense_is_refused(text):
     with pytest.raises(ValueError, match="is not an event"):
         Rule.parse(text)
+
+
+def test_a_machine_orders_its_members_rows_by_time_and_joins_those_of_one_moment():
+    def batch(node, times, values):
+        return Batch(node, (Channel("x"),), np.array(times, float), np.array(values, float)[:, None])
+
+    joined = Machine("m").join([batch("a", [1, 2, 2, 4], [10, 20, 21, 40]), batch("b", [2, 3], [2, 3])])
+    assert joined.times.tolist() == [1, 2, 2, 3, 4]
+    assert np.nan_to_num(joined.values).tolist() == [[10, 0], [20, 2], [21, 2], [21, 3], [40, 3]]

@@ -34,7 +34,7 @@ def test_the_station_s_alarm_is_explained_by_its_other_devices(lampyr_gateway):
     machine = {"name": "station", "nodes": ["panel", "meter", "pump"]}
     gateway = lampyr_gateway(*devices, machine=[machine], event="panel.alarm").run(3000).stop()
     assert devices[0].scenario.causes["panel.alarm"] <= explained(gateway, "panel.alarm")
-    assert total(gateway, "rows") == sum(each.report.rows for each in devices) == 9000
+    assert total(gateway, "rows") == 3000
 
 
 def test_the_same_seed_gives_the_same_bytes_through_faults_and_outages(lampyr_gateway):

@@ -27,5 +27,7 @@ def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -
 
 def target(claim: str, measured: float, least: float | None = None, most: float | None = None) -> None:
     met = (least is None or measured >= least) and (most is None or measured <= most)
-    bound = f"at least {least:.4g}" if least is not None else f"at most {most:.4g}"
+    bound = " and ".join(
+        f"at {side} {limit:.4g}" for side, limit in (("least", least), ("most", most)) if limit is not None
+    )
     print(f"- {'met' if met else 'MISSED'}: {claim}: {measured:.4g} ({bound})", flush=True)

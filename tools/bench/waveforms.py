@@ -16,8 +16,10 @@ from sklearn.preprocessing import StandardScaler
 
 from edge.waveforms.features import NAMES, waveform_features
 from edge.waveforms.spectra import MEL_BANDS, frame_length
+from firmware_sim import Device
 from kernels.arrays import F32, F64, I64
 from lampyr import GmmSelector
+from lampyr.testing.gateway import VirtualGateway
 from tools import sounds
 from tools.bench.measure import table, target, timed
 
@@ -116,6 +118,10 @@ def _bearings() -> None:
     for name, hz in sounds.FAULTS_HZ.items():
         found = waveform_features(recordings[name], rate)["modulation_hz"]
         target(f"error of modulation_hz, {name} ({found:.1f} Hz)", abs(found / hz - 1), most=0.02)
+    with VirtualGateway(device := Device(sounds.bearing_rig()), window="5m") as gateway:
+        known = gateway.run(300).stop().summaries
+    found_modes = {mode["id"] for each in known for mode in each["modes"]}
+    target(f"modes in the stream of {device.report.rows} blocks, with no labels", len(found_modes), 4, 4)
     halves = []
     for half in (0, 1):
         parts = {name: np.array_split(x, 2)[half] for name, x in recordings.items()}

@@ -240,7 +240,10 @@ class TextDecoder:
             self._rejected += 1
 
     def _batches(self, over_s: float = 0.0) -> list[Batch]:
-        batches = [Batch(self._node, *rows) for rows in self._reader.take()]
+        batches = [
+            Batch(self._node, channels, stamps, values, gaps=gaps)
+            for channels, stamps, values, gaps in self._reader.take()
+        ]
         later = sum(map(len, batches))
         step_s = over_s / max(later - 1, 1)
         for batch in () if math.isnan(self._now) else batches:

@@ -16,7 +16,7 @@ MAX_SHAPES = 256  # past this they are all forgotten and learned again; the chan
 _BUFFER_VALUES = 1 << 16
 _LINE = re.compile(rb"[^\r\n]*")
 
-Rows = tuple[tuple[Channel, ...], F64, F64]  # channels, stamps and values
+Rows = tuple[tuple[Channel, ...], F64, F64, tuple[int, ...]]  # channels, stamps and values
 
 
 class ShapeReader:
@@ -36,6 +36,7 @@ class ShapeReader:
         self._parts = np.zeros((0, 0), bool)  # the columns that each labelled shape gives of a record
         self._record, self._filled = np.empty(1), np.zeros(0, bool)
         self._ready: list[Rows] = []
+        self._gaps: list[int] = []  # where among the buffered rows a line was not read
 
     @property
     def lines_read(self) -> int:
@@ -98,7 +99,7 @@ class ShapeReader:
         """Make a row of the lines that wait for the rest of their record."""
         self._flush()
         if self._filled.any():
-            self._ready.append((self.channels, self._record[-1:].copy(), self._record[None, :-1].copy()))
+            self._ready.append((self.channels, self._record[-1:].copy(), self._record[None, :-1].copy(), ()))
             self._filled[:] = False
 
     def read(self, data: bytes) -> Iterator[bytes]:
@@ -130,6 +131,7 @@ class ShapeReader:
                 line = _LINE.match(data, position)
                 assert line is not None
                 position = line.end()
+                self._gaps.append(int(cursor[lines.ROWS]))
                 yield line[0]
 
     def take(self) -> list[Rows]:
@@ -139,12 +141,26 @@ class ShapeReader:
 
     def _flush(self) -> None:
         rows, self._cursor[lines.ROWS] = self._cursor[lines.ROWS], 0
+        gaps = tuple(self._gaps)
+        if rows:
+            self._gaps = []
+        else:
+            del self._gaps[1:]
         if rows and self._parts.any():
+            lines_before = rows
             read = self._values[:rows], self._stamps[:rows], self._matched[:rows]
             rows = lines.fold(*read, self._parts, self._record, self._filled)
+            gaps = tuple(
+                near
+                for gap in gaps
+                for near in range(
+                    max(gap * rows // lines_before - 1, 0), min(gap * rows // lines_before + 1, rows) + 1
+                )
+            )
+            self._gaps = [0] if gaps and not rows else []
         if rows:
             values = self._values[:rows].copy()
-            self._ready.append((self.channels, self._stamps[:rows].copy(), values))
+            self._ready.append((self.channels, self._stamps[:rows].copy(), values, gaps))
             self._unproven = {
                 name for name in self._unproven if np.isnan(values[:, self.columns[name]]).all()
             }
