@@ -6,14 +6,14 @@ from pathlib import Path
 
 from gateway.errors import GatewayError
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,31}")  # safe in a topic, a header and a file name
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,31}")  # safe in a topic, a header and a file name
 
 
 def gateway_name(given: str | None, system: Path = Path("/sys")) -> str:
     """By default it comes from the hardware, since clones of one SD card share host name and machine id."""
     if given is None:
         return f"gw-{zlib.crc32(_hardware_id(system)):08x}"
-    if not _NAME.fullmatch(given):
+    if not NAME.fullmatch(given):
         raise GatewayError(
             f"name: {given!r} will not do; use up to 32 letters, digits, dots, dashes and underscores"
         )

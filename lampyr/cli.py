@@ -18,6 +18,17 @@ _STATE = click.option(
     "--state", metavar="DIR", help="Where the gateway keeps its state.  [default: ~/.local/state/lampyr]"
 )
 
+_LISTEN = click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    default="127.0.0.1:8750",
+    show_default=True,
+    help="Where the page is served.",
+)
+_TOKEN = click.option(
+    "--token-file", type=_INPUT, help="Holds the collector's token.  [default: $LAMPYR_TOKEN]"
+)
+
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
@@ -102,11 +113,20 @@ def _analysis_options(window_default: str) -> Callable[[F], F]:
 
 
 @main.command()
-def demo() -> None:
+@click.option(
+    "--web", is_flag=True, help="Run four sites and a collector until stopped, and print the page's address."
+)
+@_LISTEN
+def demo(web: bool, listen: str) -> None:
     """Watch a simulated pump through the real gateway."""
-    from lampyr.commands.demo import demo
+    if web:
+        from lampyr.commands.demo_web import demo_web
 
-    demo()
+        demo_web(listen)
+    else:
+        from lampyr.commands.demo import demo
+
+        demo()
 
 
 @main.command()
@@ -269,6 +289,58 @@ def status(state: str | None, as_json: bool) -> None:
     from lampyr.commands.status import status
 
     status(state, as_json)
+
+
+@main.command()
+@_LISTEN
+@click.option(
+    "--from",
+    "source",
+    metavar="mqtt://HOST",
+    help="Also receive from this broker. A password goes in $LAMPYR_PASSWORD.",
+)
+@click.option(
+    "--db",
+    metavar="FILE|URL",
+    envvar="LAMPYR_DB",
+    help="An SQLite file, or postgresql://...  [default: $LAMPYR_DB, or ~/.local/share/lampyr/collector.db]",
+)
+@_TOKEN
+@click.option(
+    "--webhook", metavar="URL", envvar="LAMPYR_WEBHOOK", help="POST notices here.  [default: $LAMPYR_WEBHOOK]"
+)
+@click.option("--keep", metavar="365d", help="Delete what is older.  [default: keep everything]")
+@click.option(
+    "--silent-after", metavar="10m", help="When a gateway counts as silent.  [default: by its own pace]"
+)
+@click.option("--cert-file", metavar="PEM", help="Serve HTTPS with this certificate.")
+@click.option("--key-file", metavar="PEM", help="Its key, if that is not in the same file.")
+@click.option(
+    "--prefix",
+    default="lampyr",
+    show_default=True,
+    help="The topics are PREFIX/GATEWAY/data, status and request.",
+)
+@click.option("--client-id", help="The MQTT session's name.  [default: from the database, host and address]")
+@click.option("--broker-ca", metavar="PEM", help="Trust only this authority for the broker.")
+@click.option("--broker-cert", metavar="PEM", help="A client certificate for the broker.")
+@click.option("--broker-key", metavar="PEM", help="Its key.")
+def collect(**options: Any) -> None:
+    """Receive summaries, store them, and serve a page and an API, until stopped."""
+    from lampyr.commands.collect import collect
+
+    collect(**options)
+
+
+@main.command()
+@click.argument("gateway", required=False)
+@click.option("--read", is_flag=True, help="Make one that only reads.")
+@_TOKEN
+def token(**options: Any) -> None:
+    """Print the token that lets one GATEWAY write to a collector."""
+    from lampyr.commands.collect import token
+
+    token(**options)
 
 
 @main.command("compile")

@@ -1,14 +1,18 @@
 import os
+import shutil
 import subprocess
 import sys
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from playwright.sync_api import expect, sync_playwright
 
 from lampyr.cli import main
 from tests.support import require
 from tools.panels import DATA
+from tools.servers import MOSQUITTO, Broker, WebServer
 
 
 @pytest.fixture
@@ -25,6 +29,7 @@ def data():
 @pytest.fixture(autouse=True)
 def own_state_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "default-state"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "default-data"))
 
 
 @pytest.fixture
@@ -48,3 +53,45 @@ def spawn():
     for process in started:
         process.kill()
         process.communicate()
+
+
+@pytest.fixture
+def later():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def web(later):
+    return later.enter_context(closing(WebServer()))
+
+
+@pytest.fixture
+def broker(tmp_path, later):
+    require(MOSQUITTO, "mosquitto is not installed")
+    broker = Broker(tmp_path)
+    later.callback(broker.stop)
+    broker.url = f"mqtt://127.0.0.1:{broker.port}"
+    return broker
+
+
+@pytest.fixture
+def browse():
+    """Opens a page in headless Chromium. An error in its scripts fails the test."""
+    require(chromium := shutil.which("chromium"), "chromium is not installed")
+    errors = []
+
+    def open_page(url, width=1200, height=900, **settings):
+        page = browser.new_page(viewport={"width": width, "height": height}, **settings)
+        page.fetched = []
+        page.on("request", lambda request: page.fetched.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(url)
+        return page
+
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=30_000)
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield open_page
+        browser.close()
+    assert errors == []

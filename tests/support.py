@@ -3,9 +3,11 @@
 import io
 import math
 import os
+import re
 import time
 from functools import reduce
 from operator import add
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -18,6 +20,12 @@ from edge.settings import Analysis, Span
 from edge.windows import Windows
 from gateway.decoding.stream import StreamDecoder
 from gateway.messages.decoding import MessageReader
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
 def require(available, reason):

@@ -1,16 +1,10 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from gateway.config import Config, UplinkConfig, load_config
 from gateway.messages.values import to_wire
-
-ROOT = Path(__file__).parents[1]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+from tests.support import ROOT, blocks
 
 
 @pytest.mark.parametrize("page", ["analysis.md", "waveforms.md"])

@@ -1,4 +1,4 @@
-"""Real receivers on loopback, for tests and benchmarks: Mosquitto, a subscriber, and an HTTP server."""
+"""Real receivers on loopback, for tests and benchmarks: Mosquitto, a subscriber, an HTTP server and PostgreSQL."""
 
 import getpass
 import io
@@ -8,6 +8,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -16,12 +17,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import msgpack
+import psycopg
 import trustme
 from paho.mqtt import client as paho
 
 from gateway.messages.decoding import MessageReader
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
 
 
 def free_port() -> int:
@@ -77,14 +80,14 @@ class Broker:
         self.folder, self.port, self.open_port = folder, free_port(), free_port()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def start(self, *settings: str, anonymous: bool = True) -> None:
+    def start(self, *settings: str, anonymous: bool = True, queued: int = 1_000_000) -> None:
         self.stop()
         lines = [
             "per_listener_settings true",
             f"user {getpass.getuser()}",
             "persistence true",
             f"persistence_location {self.folder}/",
-            "max_queued_messages 1000000",
+            f"max_queued_messages {queued}",
             "set_tcp_nodelay true",
             f"listener {self.open_port} 127.0.0.1",
             "allow_anonymous true",
@@ -174,3 +177,37 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_: object) -> None:
         pass
+
+
+class Postgres:
+    """A server of its own, which trusts anyone on loopback. PostgreSQL will not run as root."""
+
+    def __init__(self) -> None:
+        self._folder, self._port, self._count = tempfile.mkdtemp(), free_port(), 0
+        self._user = "postgres" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run("initdb", "--no-sync", "--username=lampyr", "--auth=trust", "--encoding=UTF8", "--locale=C")
+        self.start()
+
+    def start(self) -> None:
+        options = f"-p {self._port} -h 127.0.0.1 -k {self._folder}"
+        self._run("pg_ctl", "start", "--wait", f"--log={self._folder}/log", "-o", options)
+
+    def stop(self) -> None:
+        self._run("pg_ctl", "stop", "--mode=immediate")
+
+    def new_database(self) -> str:
+        self._count += 1
+        address = f"postgresql://lampyr@127.0.0.1:{self._port}"
+        with psycopg.connect(f"{address}/postgres", autocommit=True) as db:
+            db.execute(f"CREATE DATABASE fleet{self._count}")
+        return f"{address}/fleet{self._count}"
+
+    def close(self) -> None:
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def _run(self, program: str, *arguments: str) -> None:
+        command = [f"{POSTGRES}/{program}", *arguments, "-D", self._folder]
+        subprocess.run(command, user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)

@@ -60,15 +60,15 @@ class MessageReader:
             yield alert_document(Alert(_origin(message), message.number, alarm))
             return
         if isinstance(message, wire.StatusMessage):
-            yield status_document(message.gateway, message.online)
+            yield status_document(message.gateway, message.online, message.delivered)
             return
         key = message.gateway, message.catalog
         if isinstance(message, wire.SummaryMessage):
             self.waiting[key].append(message)
         elif body := message.body or self._assembled(key, message.part):
-            self._catalogs[key] = _catalog(body)
+            self._catalogs[key] = catalog_of(body)
         if key in self._catalogs:
-            yield from (_document(each, self._catalogs[key]) for each in self.waiting.pop(key, []))
+            yield from (document_of(each, self._catalogs[key]) for each in self.waiting.pop(key, []))
 
     def _assembled(self, key: _Key, part: tuple[int, int, str] | None) -> wire.CatalogBody | None:
         if part is None:
@@ -86,7 +86,7 @@ def _origin(message: wire.SummaryMessage | wire.AlertMessage) -> Origin:
     return Origin(message.gateway, message.epoch, not message.flags & wire.UNTRUSTED_CLOCK)
 
 
-def _catalog(body: wire.CatalogBody) -> Catalog:
+def catalog_of(body: wire.CatalogBody) -> Catalog:
     channels = tuple(Channel(row.name, row.unit, row.kind, row.words) for row in body.channels)
     modes = tuple(
         ModeInfo(
@@ -107,10 +107,29 @@ def _catalog(body: wire.CatalogBody) -> Catalog:
     )
 
 
-def _document(message: wire.SummaryMessage, catalog: Catalog) -> Document:
+def document_of(message: wire.SummaryMessage, catalog: Catalog) -> Document:
+    document = report_document(report_of(message, catalog))
+    for name, (_, numbers) in numbers_of(message, catalog).items():
+        document["channels"][name] |= zip(("min", "max", "mean", "std", "precision"), numbers)
+    return document | {"cut_short": bool(message.flags & wire.CUT_SHORT)}
+
+
+def numbers_of(message: wire.SummaryMessage, catalog: Catalog) -> dict[str, tuple[int, values.Numbers]]:
+    """The count and the numbers of each channel that has any, just as they were sent."""
+    missing, sent, found, place = dict(message.missing), message.values, {}, 0
+    for at in range(len(catalog.channels)) if message.columns is None else message.columns:
+        channel, count = catalog.channels[at], message.rows - missing.get(at, 0)
+        if count and channel.kind != "word":
+            found[channel.name] = count, values.from_wire(sent[place : place + 4], catalog.decimals[at])
+            place += 4
+    return found
+
+
+def report_of(message: wire.SummaryMessage, catalog: Catalog) -> Report:
+    """Of the channels' statistics it has only the counts and the words; `numbers_of` gives the rest."""
     names = [channel.name for channel in catalog.channels]
     columns = range(len(names)) if message.columns is None else message.columns
-    statistics, exact = _statistics(message, catalog, list(columns))
+    statistics = _statistics(message, catalog, list(columns))
     uses = tuple(
         ModeUse(
             row.id,
@@ -144,26 +163,17 @@ def _document(message: wire.SummaryMessage, catalog: Catalog) -> Document:
         {names[at]: (last, increase) for at, last, increase in message.counters},
     )
     first = message.last if message.first is None else message.first
-    document = report_document(Report(_origin(message), first, message.last, catalog, summary))
-    for name, numbers in exact.items():
-        document["channels"][name] |= numbers
-    return document | {"cut_short": bool(message.flags & wire.CUT_SHORT)}
+    return Report(_origin(message), first, message.last, catalog, summary)
 
 
-def _statistics(
-    message: wire.SummaryMessage, catalog: Catalog, columns: list[int]
-) -> tuple[Statistics, dict[str, Document]]:
-    """The counts and words, and apart from them each channel's numbers, just as they were sent."""
-    moments, words, exact = np.zeros((5, len(columns))), {}, {}
-    missing, numbers, tallies = dict(message.missing), message.values[::-1], message.words[::-1]
+def _statistics(message: wire.SummaryMessage, catalog: Catalog, columns: list[int]) -> Statistics:
+    moments, words = np.zeros((5, len(columns))), {}
+    missing, tallies = dict(message.missing), message.words[::-1]
     for place, at in enumerate(columns):
         channel, moments[0, place] = catalog.channels[at], message.rows - missing.get(at, 0)
         if moments[0, place] and channel.kind == "word":
             words[channel.name] = {word: count for word, count in zip(channel.words, tallies.pop()) if count}
-        elif moments[0, place]:
-            restored = values.from_wire([numbers.pop() for _ in range(4)], catalog.decimals[at])
-            exact[channel.name] = dict(zip(("min", "max", "mean", "std", "precision"), restored))
-    return Statistics(moments, words), exact
+    return Statistics(moments, words)
 
 
 def _selection(row: wire.SelectionRow, names: list[str], label: str | None) -> Selection:

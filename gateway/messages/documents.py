@@ -44,8 +44,8 @@ def alert_document(alert: Alert) -> Document:
     return {"kind": "alert", **_identity(alert), **vars(alert.alarm)}
 
 
-def status_document(gateway: str, online: bool) -> Document:
-    return {"kind": "status", "version": 1, "gateway": gateway, "online": online}
+def status_document(gateway: str, online: bool, delivered: list[tuple[int, int]]) -> Document:
+    return {"kind": "status", "version": 1, "gateway": gateway, "online": online, "delivered": delivered}
 
 
 def _identity(notice: Report | Alert) -> Document:

@@ -10,6 +10,7 @@ from gateway.messages.catalog import Catalog
 from gateway.messages.notices import Alert, Report
 
 _BUNDLE_BYTES = 16  # what a bundle adds to its messages, at most
+_STATUS_BYTES, _EPOCH_BYTES = 56, 15
 
 
 class Msgpack:
@@ -24,8 +25,11 @@ class Msgpack:
             return encoding.encode_alert(notice, self.cap)
         return encoding.encode_report(notice, self.cap)
 
-    def status(self, gateway: str, online: bool) -> bytes:
-        return msgspec.msgpack.encode(wire.StatusMessage(version=1, gateway=gateway, online=online))
+    def status(self, gateway: str, online: bool, delivered: list[tuple[int, int]]) -> bytes:
+        room = int(min((self.cap - _STATUS_BYTES) / _EPOCH_BYTES, len(delivered)))
+        return msgspec.msgpack.encode(
+            wire.StatusMessage(version=1, gateway=gateway, online=online, delivered=delivered[:room])
+        )
 
     def bundle(self, messages: Sequence[bytes]) -> bytes:
         return encoding.bundle(messages)
@@ -53,8 +57,8 @@ class Json(Msgpack):
             return msgspec.json.encode(documents.alert_document(notice))
         return msgspec.json.encode(documents.report_document(notice))
 
-    def status(self, gateway: str, online: bool) -> bytes:
-        return msgspec.json.encode(documents.status_document(gateway, online))
+    def status(self, gateway: str, online: bool, delivered: list[tuple[int, int]]) -> bytes:
+        return msgspec.json.encode(documents.status_document(gateway, online, delivered))
 
     def bundle(self, messages: Sequence[bytes]) -> bytes:
         return messages[0] if len(messages) == 1 else b"[%b]" % b",".join(messages)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from gateway.messages.wire import Number
 
+Numbers = tuple[float, float, float, float, float]
+
 _EXACT = 2**52  # receivers in JavaScript and Go keep numbers as doubles
 _FLOAT32 = struct.Struct("f")
 
@@ -26,7 +28,7 @@ def to_wire(least: float, most: float, mean: float, deviation: float, decimals: 
     return least, most, mean, deviation if math.isfinite(deviation) else most / 2 - least / 2
 
 
-def from_wire(numbers: Sequence[Number], decimals: int) -> tuple[float, float, float, float, float]:
+def from_wire(numbers: Sequence[Number], decimals: int) -> Numbers:
     """The least, most, mean and deviation, and the step that the last two were rounded to (0 for floats)."""
     low, span, mean, deviation = numbers
     if isinstance(low, float):

@@ -1,5 +1,6 @@
 """The messages as they travel: msgpack maps with one-letter keys. These types write them and check them."""
 
+from sys import float_info
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -7,9 +8,12 @@ from msgspec import Meta, Struct, field
 from edge.batch import MAX_CHANNELS, Kind
 
 VERSION = 1
-Count = Annotated[int, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0, lt=2**53)]
 Name = Annotated[str, Meta(max_length=256)]
-Number = int | float
+Number = (
+    Annotated[int, Meta(gt=-(2**53), lt=2**53)]
+    | Annotated[float, Meta(ge=-float_info.max, le=float_info.max)]
+)
 
 
 class _Row(Struct, array_like=True, omit_defaults=True):
@@ -134,18 +138,19 @@ class AlertMessage(_Message, tag="a", kw_only=True):
 class StatusMessage(_Message, tag="o", kw_only=True):
     gateway: Name = field(name="g")
     online: bool = field(name="o")
-
-
-_Id = Annotated[int, Meta(ge=0, lt=2**53)]
+    delivered: Annotated[list[tuple[Count, Count]], Meta(max_length=1024)] = field(
+        name="w", default=[]
+    )  # epoch, last window
 
 
 class Request(_Message, tag="r", kw_only=True):
     """From a receiver to a gateway."""
 
-    catalogs: Annotated[list[_Id], Meta(max_length=256)] = field(name="c", default=[])
-    ranges: Annotated[list[tuple[_Id, _Id, _Id]], Meta(max_length=256)] = field(
+    catalogs: Annotated[list[Count], Meta(max_length=256)] = field(name="c", default=[])
+    ranges: Annotated[list[tuple[Count, Count, Count]], Meta(max_length=256)] = field(
         name="w", default=[]
     )  # epoch, first, last
+    status: bool = field(name="s", default=False)
 
 
 Single = CatalogMessage | SummaryMessage | AlertMessage | StatusMessage

@@ -109,6 +109,12 @@ class Outbox:
             return [each for _, each in self._read(entries) if isinstance(each, Report)]
         return []
 
+    def delivered(self, uplink: str) -> list[tuple[int, int]]:
+        """The latest epochs that can be sent again, each with the last window that the uplink has had."""
+        with self._transaction() as tables:
+            return tables.last_windows(self.marks[uplink].delivered)
+        return []
+
     def catalog(self, id: int) -> Catalog | None:
         with self._lock:
             if id in self._in_use:

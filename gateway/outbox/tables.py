@@ -11,6 +11,7 @@ from gateway.outbox.entries import Entry, Marks
 from gateway.state.packing import pack, unpack
 
 _KEPT_REFUSED = 100
+_LISTED_EPOCHS = 64
 _MAX_MERGED_AT_ONCE = 2000
 
 
@@ -76,6 +77,13 @@ class Tables:
     def within(self, delivered: int, epoch: int, first: int, last: int, limit: int) -> list[Entry]:
         wanted = "id <= ? AND epoch = ? AND first >= ? AND last <= ? AND catalog IS NOT NULL"
         return self._select(wanted, limit, delivered, epoch, first, last)
+
+    def last_windows(self, delivered: int) -> list[tuple[int, int]]:
+        query = (
+            "SELECT epoch, max(last) FROM entries WHERE id <= ? AND catalog IS NOT NULL "
+            "GROUP BY epoch ORDER BY max(id) DESC LIMIT ?"
+        )
+        return self.db.execute(query, (delivered, _LISTED_EPOCHS)).fetchall()
 
     def backlog(self, marks: Marks) -> int:
         query = "SELECT total(last - first + 1) FROM entries WHERE id > ? AND catalog IS NOT NULL"

@@ -96,6 +96,8 @@ class Courier:
             if request := read_request(self._transport.requests.popleft()):
                 self._wanted_catalogs.extend(set(request.catalogs) - set(self._wanted_catalogs))
                 self._wanted_ranges.extend(each for each in request.ranges if each not in self._wanted_ranges)
+                if request.status:
+                    self._transport.announce()
 
     def _send_alerts(self) -> None:
         if not (self._budget.allows_alerts and self._outbox.has_after(self._marks.alerted)):

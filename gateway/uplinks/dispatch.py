@@ -14,7 +14,7 @@ from gateway.messages.formats import Json, Msgpack
 from gateway.outbox.store import Outbox
 from gateway.uplinks.courier import Courier
 from gateway.uplinks.settings import Uplink, uplinks_of
-from gateway.uplinks.transport import Transport
+from gateway.uplinks.transport import Status, Transport
 
 log = logging.getLogger("lampyr.uplink")
 
@@ -24,12 +24,12 @@ _FAREWELL_S = 5.0  # what is still unsent after this waits for the next start
 _AFTER_A_BUG_S = 60.0
 
 
-def make_transport(uplink: Uplink, gateway: str, format: Msgpack) -> Transport:
+def make_transport(uplink: Uplink, gateway: str, status: Status) -> Transport:
     """Each is imported only if it is used, to keep the gateway small."""
     if uplink.kind == "mqtt":
         from gateway.uplinks.mqtt import MqttTransport
 
-        return MqttTransport(uplink, gateway, partial(format.status, gateway))
+        return MqttTransport(uplink, gateway, status)
     if uplink.kind == "http":
         from gateway.uplinks.http import HttpTransport
 
@@ -48,14 +48,17 @@ class Dispatch:
         outbox: Path | str,
         now: Callable[[], float],
         random: Random,
-        transport: Callable[[Uplink, str, Msgpack], Transport] = make_transport,
+        transport: Callable[[Uplink, str, Status], Transport] = make_transport,
     ) -> None:
         uplinks = uplinks_of(config)
         self.gateway = gateway_name(config.name) if uplinks or config.name else ""
         formats = [
             (Json if each.config.encoding == "json" else Msgpack)(each.config.max_bytes) for each in uplinks
         ]
-        transports = [transport(each, self.gateway, format) for each, format in zip(uplinks, formats)]
+        transports = [
+            transport(each, self.gateway, partial(self._status, each.name, format))
+            for each, format in zip(uplinks, formats)
+        ]
         self.outbox: Outbox | None = None
         self.couriers: list[Courier] = []
         if uplinks:
@@ -93,6 +96,11 @@ class Dispatch:
             courier.close()
         if self.outbox:
             self.outbox.close()
+
+    def _status(self, uplink: str, format: Msgpack, online: bool, in_full: bool) -> bytes:
+        return format.status(
+            self.gateway, online, self.outbox.delivered(uplink) if self.outbox and in_full else []
+        )
 
     def _run(self, courier: Courier, news: threading.Event) -> None:
         while not self._closing.is_set():

@@ -18,7 +18,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from gateway.uplinks.network import Meter, tls_context
 from gateway.uplinks.settings import Uplink
-from gateway.uplinks.transport import Transport, UplinkError
+from gateway.uplinks.transport import Status, Transport, UplinkError
 
 _IN_FLIGHT = 20
 _REFUSALS = (0x83, 0x95, 0x99)  # reason codes that are about one message: not accepted, too large, malformed
@@ -34,8 +34,7 @@ class _HungUp(UplinkError):
 class MqttTransport(Transport):
     stays_connected = True
 
-    def __init__(self, uplink: Uplink, gateway: str, status: Callable[[bool], bytes]) -> None:
-        """`status` gives the message that says whether the gateway is online."""
+    def __init__(self, uplink: Uplink, gateway: str, status: Status) -> None:
         super().__init__()
         self._uplink, self._gateway, self._status = uplink, gateway, status
         self._tls = tls_context(uplink) if uplink.secure else None
@@ -98,6 +97,10 @@ class MqttTransport(Transport):
                 )
             yield "Packet too large" if code is None else str(code) if code.value else None
 
+    def announce(self) -> None:
+        if self._client:
+            self._announce(online=True)
+
     def tend(self) -> None:
         if self._client:
             self._turn(0)
@@ -136,7 +139,7 @@ class MqttTransport(Transport):
         if self._tls:
             client.tls_set_context(self._tls)
         if self._status_topic:
-            client.will_set(self._status_topic, self._status(False), qos=1, retain=True)
+            client.will_set(self._status_topic, self._status(False, False), qos=1, retain=True)
         client.connect(*uplink.address, keepalive=self.keepalive_s)
         self._until(lambda: self._greeting)
         if self._request_topic:
@@ -149,7 +152,7 @@ class MqttTransport(Transport):
 
     def _announce(self, online: bool) -> None:
         if self._status_topic:
-            self._answer(self._publish(self._status_topic, self._status(online), retain=True))
+            self._answer(self._publish(self._status_topic, self._status(online, True), retain=True))
 
     def _publish(self, topic: str, payload: bytes, retain: bool = False) -> int:
         if self._client is None:

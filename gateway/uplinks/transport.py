@@ -2,7 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+
+Status = Callable[
+    [bool, bool], bytes
+]  # the message for being online or not, with or without what was delivered
 
 
 class UplinkError(Exception):
@@ -33,6 +37,9 @@ class Transport(ABC):
     @abstractmethod
     def spent(self) -> int:
         """The bytes that it has cost since the last call."""
+
+    def announce(self) -> None:  # noqa: B027
+        """Say again that the gateway is online, and what it has delivered."""
 
     def tend(self) -> None:  # noqa: B027
         """Called about once a second: keep a standing connection up."""

@@ -27,7 +27,7 @@ from kernels.arrays import F64, I64
 from kernels.loading import load_all
 from lampyr.commands.classes import analyze_classes
 from lampyr.reports.assignments import Assignments
-from lampyr.reports.page import Trace, page
+from lampyr.reports.recording import Trace, page
 from lampyr.reports.terminal import headline, report, sound_lines
 
 _LONG_FILE_BYTES = 20 << 20

@@ -1,7 +1,5 @@
 """`lampyr run`."""
 
-import signal
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +8,12 @@ import click
 from edge.summary import Alarm, Summary
 from gateway.config import load_config
 from gateway.service import serve
+from lampyr.commands.stopping import stop_on_signals
 from lampyr.reports.terminal import alarm_line, report
 
 
 def run(path: Path | None, options: dict[str, Any]) -> None:
-    config, stop = load_config(path, options), threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # From another thread, since the handler may interrupt this one while it holds the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    config, stop = load_config(path, options), stop_on_signals()
     serve(config, stop, None if config.to else _show)
 
 

@@ -156,3 +156,10 @@ def selection_quality(selection: Selection) -> str:
         f"Expected error {selection.error:.1%}. Hardest to tell apart: "
         f"{' and '.join(selection.hardest_pair)}, with {selection.hardest_error:.1%}."
     )
+
+
+def size(count: float) -> str:
+    for factor, unit in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "KB")):
+        if count >= factor:
+            return f"{count / factor:.3g} {unit}"
+    return counted(int(count), "byte")

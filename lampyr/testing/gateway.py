@@ -14,11 +14,11 @@ from gateway.config import Config, listed, load_config
 from gateway.core import Core
 from gateway.inputs import Inputs
 from gateway.messages.documents import Document
-from gateway.messages.formats import Msgpack
 from gateway.publisher import ALERT_GAP_S
 from gateway.state.memory import Memory
 from gateway.uplinks.dispatch import OUTBOX_FILE, Dispatch, make_transport
 from gateway.uplinks.settings import Uplink, uplinks_of
+from gateway.uplinks.transport import Status
 from lampyr.testing.cables import Cables
 from lampyr.testing.clock import VirtualClock
 from lampyr.testing.receiver import Receiver, SimulatedUplink
@@ -115,8 +115,8 @@ class VirtualGateway:
         dispatch = Dispatch(config, self._outbox, clock.now, self._random, self._transport)
         self._running = inputs, Core(config, memory, dispatch, clock, self._random), dispatch
 
-    def _transport(self, uplink: Uplink, gateway: str, format: Msgpack) -> SimulatedUplink:
-        real = None if uplink.name == _RECEIVER else make_transport(uplink, gateway, format)
+    def _transport(self, uplink: Uplink, gateway: str, status: Status) -> SimulatedUplink:
+        real = None if uplink.name == _RECEIVER else make_transport(uplink, gateway, status)
         return SimulatedUplink(self.receiver, real)
 
 

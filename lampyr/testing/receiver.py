@@ -40,6 +40,7 @@ class SimulatedUplink(Transport):
         self._receiver, self._real, self._sent_bytes = receiver, real, 0
         if real:
             self.requests, self.bundle_bytes = real.requests, real.bundle_bytes
+            self.stays_connected = real.stays_connected
 
     def open(self) -> bool:
         if not self._receiver.online:
@@ -56,6 +57,10 @@ class SimulatedUplink(Transport):
     def spent(self) -> int:
         sent, self._sent_bytes = self._sent_bytes, 0
         return self._real.spent() if self._real else sent
+
+    def announce(self) -> None:
+        if self._real:
+            self._real.announce()
 
     def tend(self) -> None:
         if self._real and self._receiver.online:

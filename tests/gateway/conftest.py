@@ -2,15 +2,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.support import require
 from tools.rig import Rig
-from tools.servers import MOSQUITTO, Broker, Subscriber, WebServer
-
-
-@pytest.fixture
-def later():
-    with ExitStack() as stack:
-        yield stack
+from tools.servers import Subscriber
 
 
 @pytest.fixture
@@ -24,20 +17,6 @@ def rig(tmp_path, later):
 
     with running:
         yield start
-
-
-@pytest.fixture
-def web(later):
-    return later.enter_context(closing(WebServer()))
-
-
-@pytest.fixture
-def broker(tmp_path, later):
-    require(MOSQUITTO, "mosquitto is not installed")
-    broker = Broker(tmp_path)
-    later.callback(broker.stop)
-    broker.url = f"mqtt://127.0.0.1:{broker.port}"
-    return broker
 
 
 @pytest.fixture

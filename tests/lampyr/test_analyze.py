@@ -1,11 +1,11 @@
 import gzip
 import json
-from html.parser import HTMLParser
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 from sklearn.metrics import adjusted_rand_score
 
 from firmware_sim import Device
@@ -48,15 +48,13 @@ def test_with_a_window_the_file_is_replayed_and_the_late_fault_is_new(lampyr, lo
     assert "NEW: mode 3" in shown
 
 
-def test_the_page_stands_alone_and_keeps_names_as_text(lampyr, log, tmp_path):
+def test_the_page_stands_alone_and_keeps_names_as_text(lampyr, log, tmp_path, browse):
     log.write_text(log.read_text().replace("vibration", "<script>x</script>").replace("inlet", "<img src=x>"))
     assert lampyr("analyze", log, "--event=alarm", "--html", tmp_path / "page.html").exit_code == 0
-    tags, parser, page = [], HTMLParser(), (tmp_path / "page.html").read_text()
-    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes).get("class")))
-    parser.feed(page)
-    assert not {tag for tag, _ in tags} & {"script", "img", "link"}
-    assert "&lt;img src=x&gt; low" in page
-    assert [tags.count(each) for each in (("svg", "dots"), ("svg", "density"), ("table", "map"))] == [7, 5, 1]
+    page = browse((tmp_path / "page.html").as_uri(), height=3000)
+    expect(page.locator(".js-plotly-plot")).to_have_count(1 + 7 + 5)
+    expect(page.locator("table.map")).to_contain_text("<img src=x> low")
+    assert (page.locator("main img, main script").count(), page.fetched) == (0, [page.url])
 
 
 def test_a_spreadsheet_does_not_run_a_nodes_name(lampyr, log, tmp_path):

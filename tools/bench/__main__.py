@@ -14,6 +14,7 @@ BENCHMARKS = (
     "uplink",
     "simulation",
     "waveforms",
+    "collector",
 )
 
 for name in sys.argv[1:] or BENCHMARKS:

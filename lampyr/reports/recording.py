@@ -1,7 +1,9 @@
 """One self-contained HTML page about a recording."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,8 +12,9 @@ from edge.sample import Sample
 from edge.summary import Summary
 from kernels.arrays import F64, I64, Mask
 from lampyr.reports import charts, wording
+from lampyr.reports.html import render
 
-_SIGNALS = 8
+_SIGNALS, _SPANS = 8, 150
 _ROW, _TIME, _MODE, _FIRST_CHANNEL = range(4)
 
 
@@ -19,7 +22,7 @@ class Trace:
     """A sample of the rows to draw. Rows in no mode are rare and matter, so they have a sample of their own."""
 
     def __init__(self) -> None:
-        self._usual, self._strange = Sample(4000), Sample(500)
+        self._usual, self._strange = Sample(2500), Sample(400)
 
     def add(self, times: F64, rows: F64, labels: I64) -> None:
         table = np.column_stack([self._usual.seen + np.arange(len(rows)), times, labels, rows])
@@ -32,17 +35,10 @@ class Trace:
 
 
 def page(title: str, nodes: Sequence[tuple[Summary, Trace]]) -> str:
-    import jinja2
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("lampyr.reports", ""),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    drawn = [_Node(summary, trace) for summary, trace in nodes if summary.rows]
-    return templates.get_template("page.html").render(
-        title=title, nodes=drawn, say=wording, colour=charts.colour
+    return render(
+        "recording.html",
+        title=title,
+        nodes=[_Node(summary, trace) for summary, trace in nodes if summary.rows],
     )
 
 
@@ -52,10 +48,19 @@ class _Node:
     def __init__(self, summary: Summary, trace: Trace) -> None:
         self.summary = summary
         self._all, self._fair = (trace.table(len(summary.channels), strange) for strange in (True, False))
-        self._places = self._all[:, _ROW] / max(summary.rows - 1, 1)
+        times = self._all[:, _TIME]
+        dated = wording.moment(times.min()) and wording.moment(times.max()) and times.min() < times.max()
+        dated = (
+            dated and summary.quality.silent_s < np.ptp(times) / 2
+        )  # or the gaps would squeeze the readings
+        self._along = _TIME if dated else _ROW
+        self._places = self._all[:, self._along]
+        self._axis = charts.Axis(
+            "utc" if dated else "rows", float(self._places.min()), float(self._places.max()) + (not dated)
+        )
         self._columns = {each.name: at for at, each in enumerate(summary.channels, _FIRST_CHANNEL)}
 
-    def signals(self) -> dict[str, charts.Chart]:
+    def signals(self) -> dict[str, charts.Figure]:
         """The channels that the findings name come first."""
         summary, modes = self.summary, self._all[:, _MODE].astype(np.int64)
         wanted = [
@@ -70,11 +75,20 @@ class _Node:
             *(each.name for each in summary.channels if each.kind == "level"),
         ]
         names = [name for name in dict.fromkeys(wanted) if name not in summary.statistics.words][:_SIGNALS]
-        return {name: charts.dots(self._places, self._all[:, self._columns[name]], modes) for name in names}
+        return {
+            name: charts.dots(self._axis, self._places, self._all[:, self._columns[name]], modes)
+            for name in names
+        }
 
-    def times(self) -> list[str]:
-        rows = [self._all[np.abs(self._places - place).argmin()] for place in np.linspace(0, 1, 4)]
-        return [wording.moment(row[_TIME])[:16] or f"row {int(row[_ROW]) + 1:,}" for row in rows]
+    def timeline(self) -> charts.Figure:
+        edges = np.linspace(self._axis.first, self._axis.last, min(_SPANS, len(self._fair) // 2 + 1) + 1)
+        places = np.searchsorted(edges[1:-1], self._fair[:, self._along], "right")
+        counts = [
+            Counter(self._fair[places == at, _MODE].astype(int).tolist()) for at in range(len(edges) - 1)
+        ]
+        shares = [{mode: rows / each.total() for mode, rows in each.items()} for each in counts]
+        names = {info.id: wording.mode_name(info) for info in self.summary.modes.known}
+        return charts.timeline(self._axis, list(pairwise(edges.tolist())), shares, names, {})
 
     @cached_property
     def groups(self) -> dict[int, tuple[str, Mask]]:
@@ -90,6 +104,6 @@ class _Node:
             at: (words[int(each)] if words else f"{each:g}", labels == each) for at, each in enumerate(values)
         }
 
-    def densities(self, name: str) -> charts.Chart:
+    def densities(self, name: str) -> charts.Figure:
         values = self._fair[:, self._columns[name]]
         return charts.densities({group: values[rows] for group, (_, rows) in self.groups.items()})

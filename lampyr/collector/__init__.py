@@ -1,0 +1,1 @@
+"""The receiving side: takes gateways' messages, stores each once, shows them, and tells someone."""

@@ -1,0 +1,1 @@
+"""The database: its tables, what their rows mean, and reading them."""
