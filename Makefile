@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-arm lint bench
 
 demo: .venv/.base
 	$(BIN)/lampyr demo
@@ -9,6 +9,9 @@ demo: .venv/.base
 test: .venv/.test
 	$(BIN)/lampyr compile
 	$(BIN)/pytest $(ARGS)
+
+test-arm: .venv/.base
+	tools/test_arm.sh
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

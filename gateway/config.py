@@ -1,8 +1,6 @@
 """The gateway's settings: a TOML file, with options from the command line laid over it."""
 
-import difflib
 import math
-import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -123,6 +121,7 @@ class Config(_Table, frozen=True):
     interval: str | None = None
     daily_bytes: DailyBytes | None = None
     max_bytes: MaxBytes | None = None
+    metrics: str | None = None
     outbox_mb: Annotated[float, Meta(ge=0.1)] = 64
     window: Length = "60s"
     label: str | None = None
@@ -160,9 +159,34 @@ def load_config(path: Path | None, options: Mapping[str, Any]) -> Config:
         raise GatewayError(f"{path} is not valid TOML: {error}") from error
     keys |= {key: value for key, value in options.items() if value not in (None, ())}
     try:
-        return msgspec.convert(keys, Config)
+        config = msgspec.convert(keys, Config)
     except msgspec.ValidationError as error:
-        raise GatewayError(f"{path or 'an option'}: {_plainly(str(error))}") from error
+        from gateway.wrong_settings import explain
+
+        raise GatewayError(f"{path or 'an option'}: {explain(str(error), keys, Config)}") from error
+    try:
+        _check(config)
+    except GatewayError as error:
+        raise GatewayError(f"{f'{path}: ' if path else ''}{error}") from error
+    return config
+
+
+def _check(config: Config) -> None:
+    """What the types alone cannot."""
+    _ = config.analysis, config.metrics and address("metrics", config.metrics)
+    seconds("interval", config.interval)
+    members = [node for each in config.machine for node in each.nodes]
+    if len(set(members)) < len(members):
+        raise GatewayError(
+            f"machine.nodes has {max(members, key=members.count)!r} twice; a node can be in one machine"
+        )
+    for machine in config.machine:
+        seconds("machine.stale", machine.stale)
+    for bus in config.modbus:
+        seconds("modbus.every", bus.every), seconds("modbus.timeout", bus.timeout)
+    for name, rule in (item for port in config.ports for item in port.channel.items()):
+        if not rule.valid[0] <= rule.valid[1]:
+            raise GatewayError(f"port.channel.{name}.valid is {list(rule.valid)}; put the least first")
 
 
 def listed(value: str | list[T]) -> list[str] | list[T]:
@@ -183,16 +207,8 @@ def seconds(key: str, value: str | None) -> float | None:
     return length.length if length else None
 
 
-def _plainly(complaint: str) -> str:
-    """msgspec's complaint, with the key first and a suggestion for one that is misspelt."""
-    problem, _, where = complaint.partition(" - at `$.")
-    if unknown := re.search(r"unknown field `(.*)`", problem):
-        known = [
-            name
-            for table in _Table.__subclasses__()
-            for name in table.__struct_fields__
-            if name != unknown[1]
-        ]
-        close = difflib.get_close_matches(unknown[1], known, 1)
-        problem = f"there is no key {unknown[1]!r}" + (f"; did you mean {close[0]!r}?" if close else " here")
-    return f"{where.rstrip('`')}: {problem}" if where else problem
+def address(key: str, value: str) -> tuple[str, int]:
+    host, _, port = value.rpartition(":")
+    if not (port.isascii() and port.isdigit() and int(port) < 65536):
+        raise GatewayError(f"{key} is {value!r}; use HOST:PORT, such as 127.0.0.1:8750")
+    return host.strip("[]") or "127.0.0.1", int(port)

@@ -17,7 +17,7 @@ from gateway.uplinks.dispatch import Dispatch
 
 log = logging.getLogger("lampyr.gateway")
 
-_CHORES_S = 0.5  # looking for alarms, orders and a clock that was set
+_CHORES_S = 0.9  # looking for alarms, orders and a clock that was set
 
 Watcher = Callable[[Summary | Alarm], None]
 
@@ -37,12 +37,15 @@ class Core:
         self._memory, self._dispatch, self._clock, self._watcher = memory, dispatch, clock, watcher
         self._pipeline = Pipeline(config.analysis, memory.analyzer, _machines(config))
         self._publisher = Publisher(dispatch.gateway, dispatch.outbox, clock, random)
-        self._chores_due_s = 0.0
+        self._config, self._chores_due_s = config, 0.0
         self._complaints: set[str] = set()
 
-    def turn(self, batches: Iterable[Batch]) -> None:
+    def turn(self, batches: Iterable[Batch], read_up_to: Callable[[], float] | None = None) -> None:
+        """No window is ended after `read_up_to`, since rows of it still wait."""
         now = self._clock.now()
-        summaries = self._pipeline.add(batches, now) + self._pipeline.tick(now)
+        summaries = self._pipeline.add(batches, now) + self._pipeline.tick(
+            min(now, read_up_to()) if read_up_to else now
+        )
         if summaries or now >= self._chores_due_s:
             self._publish(summaries)
 
@@ -51,6 +54,40 @@ class Core:
         now = self._clock.now()
         self._publish(self._pipeline.add(batches, now) + self._pipeline.close(now))
         self._memory.save_all()
+
+    def reconfigure(self, config: Config, dispatch: Dispatch) -> None:
+        """The open windows go on, unless the analysis has changed. Then they end here, and the models carry over."""
+        self._dispatch = dispatch
+        self._publisher.redirect(dispatch.gateway, dispatch.outbox)
+        if (config.analysis, config.machine) != (self._config.analysis, self._config.machine):
+            self._publish(self._pipeline.close(self._clock.now()))
+            self._memory.retune(config.analysis)
+            self._pipeline = Pipeline(config.analysis, self._memory.analyzer, _machines(config))
+            self._complaints = set()
+        self._config = config
+
+    def modes(self) -> dict[str, dict[str, object]]:
+        """By node. A machine's members have the machine's."""
+        found: dict[str, dict[str, object]] = {}
+        for name, windows in self._pipeline.nodes.items():
+            tracker, current = windows.analyzer.model.tracker, windows.analyzer.model.ledger.current
+            mode = next(
+                (each for each in tracker.modes if each.id == current and not tracker.unknown.on), None
+            )
+            state = {
+                "mode": mode and mode.id,
+                "mode_name": mode.name if mode else "",
+                "new_mode": bool(mode and not mode.accepted),
+            }
+            members = [node for each in self._config.machine if each.name == name for node in each.nodes]
+            found |= {node: {**state, "learning": tracker.learning} for node in members or [name]}
+        return found
+
+    def troubles(self) -> list[str]:
+        unwritable = self._memory.failing or (self._dispatch.outbox and self._dispatch.outbox.failing)
+        return sorted(self._complaints) + ["the state folder cannot be written; is the disk full?"] * bool(
+            unwritable
+        )
 
     def _publish(self, summaries: list[Summary]) -> None:
         now = self._clock.now()
@@ -67,9 +104,11 @@ class Core:
                 self._watcher(replace(alarm, time=alarm.time + offset))
             for summary in summaries:
                 self._watcher(replace(summary, start=summary.start + offset, end=summary.end + offset))
-        for complaint in set(self._pipeline.complaints() if summaries else ()) - self._complaints:
-            self._complaints.add(complaint)
-            log.warning("Check the settings: %s", complaint)
+        if summaries:
+            complaints = set(self._pipeline.complaints())
+            for complaint in complaints - self._complaints:
+                log.warning("Check the settings: %s", complaint)
+            self._complaints = complaints
 
 
 def _machines(config: Config) -> dict[str, Machine]:

@@ -32,6 +32,12 @@ class Publisher:
         self._alerted: dict[tuple[str, str, str], float] = {}
         self._dating: tuple[float, bool] | None = None
 
+    def redirect(self, gateway: str, outbox: Outbox | None) -> None:
+        if outbox is not self._outbox:  # an epoch is one gateway's, and has no window that was never stored
+            if gateway != self._gateway or self._outbox is None:
+                self._streams.clear()
+            self._gateway, self._outbox = gateway, outbox
+
     def admit(self, alarm: Alarm) -> bool:
         """Whether to send an alert for it. If so, the next about the same thing has to wait."""
         now = self._clock.now()

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from gateway.errors import GatewayError
+from gateway.health.systemd import LogHandler
 from kernels import KernelError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -55,7 +56,7 @@ def main() -> None:
     os.environ.setdefault(
         "OPENBLAS_NUM_THREADS", "1"
     )  # Lampyr's arrays are small, and idle threads cost memory
-    logging.basicConfig(format="%(message)s")
+    logging.basicConfig(format="%(message)s", handlers=[LogHandler()])
     logging.getLogger("lampyr").setLevel(logging.INFO)
 
 
@@ -177,13 +178,14 @@ def analyze(
     "--daily-bytes", type=int, metavar="N", help="Merge windows to keep each uplink within this many a day."
 )
 @click.option("--max-bytes", type=int, metavar="N", help="Cap each message, at 128 or more.")
+@click.option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics here.")
 @_STATE
 @click.option("--name", help="This gateway's name.  [default: from its hardware]")
 @_analysis_options("60s")
 def run(config: Path | None, **options: Any) -> None:
     """Read serial ports and send summaries, until stopped.
 
-    Each option is also a key in the CONFIG file, which is TOML.
+    Each option is also a key in the CONFIG file, which is TOML. SIGHUP reads it again.
     """
     from lampyr.commands.run import run
 
@@ -285,7 +287,10 @@ def modes(**options: Any) -> None:
 @_STATE
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def status(state: str | None, as_json: bool) -> None:
-    """Show what waits for each uplink, and what was refused or lost."""
+    """Show the ports, nodes, modes and uplinks.
+
+    The exit status is 0 if all is well, 1 if there is a problem, and 2 if no gateway is running.
+    """
     from lampyr.commands.status import status
 
     status(state, as_json)
@@ -341,6 +346,39 @@ def token(**options: Any) -> None:
     from lampyr.commands.collect import token
 
     token(**options)
+
+
+@main.command()
+@click.argument("config", type=_INPUT)
+def check(config: Path) -> None:
+    """Check a configuration file, without opening its ports or uplinks."""
+    from lampyr.commands.check import check
+
+    check(config)
+
+
+@main.group()
+def service() -> None:
+    """Run the gateway under systemd."""
+
+
+@service.command()
+@click.option("--port", metavar="PORT", multiple=True, help="For a new configuration: a port to read.")
+@click.option("--baud", type=int, help="For a new configuration: the ports' speed.")
+@click.option("--to", metavar="URL", multiple=True, help="For a new configuration: an uplink.")
+@click.option("--name", help="For a new configuration: the gateway's name.")
+@click.option("--event", metavar="RULE", multiple=True, help="For a new configuration: an event to explain.")
+@click.option("--dry-run", is_flag=True, help="Print every file and command, and change nothing.")
+@click.option(
+    "--root",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Only write the files, under this folder.",
+)
+def install(dry_run: bool, root: Path | None, **keys: Any) -> None:
+    """Install or upgrade the service, and start it. An existing /etc/lampyr/gateway.toml is kept."""
+    from lampyr.service.install import install
+
+    install(keys, dry_run, root)
 
 
 @main.command("compile")

@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from playwright.sync_api import expect, sync_playwright
 
 from lampyr.cli import main
 from tests.support import require
@@ -78,6 +77,8 @@ def broker(tmp_path, later):
 @pytest.fixture
 def browse():
     """Opens a page in headless Chromium. An error in its scripts fails the test."""
+    from playwright.sync_api import expect, sync_playwright  # not every run of the tests has it
+
     require(chromium := shutil.which("chromium"), "chromium is not installed")
     errors = []
 

@@ -68,10 +68,10 @@ def run(kills: int, folder: Path) -> dict[str, int]:
                     gateway.kill()
             stored |= _stored(state, folder / "copy")
     server.answer = lambda body: 200
-    status = [sys.executable, "-m", "lampyr", "status", f"--state={state}"]
+    status = [sys.executable, "-m", "lampyr", "status", f"--state={state}", "--json"]
     with subprocess.Popen([*command, f"--port={folder}/absent"], stderr=subprocess.DEVNULL) as gateway:
         try:
-            _wait(lambda: b": 0 windows waiting" in subprocess.run(status, capture_output=True).stdout)
+            _wait(lambda: b'"backlog": 0,' in subprocess.run(status, capture_output=True).stdout)
         finally:
             gateway.terminate()
     server.close()

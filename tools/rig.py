@@ -39,7 +39,7 @@ class Rig:
         self.folder, self.clock = folder, clock or VirtualClock()
         self.dispatch = Dispatch(
             load_config(None, {"name": "gw-0123abcd", **keys}), folder / OUTBOX_FILE, self.clock.now, Random()
-        )
+        ).open()
         self.publisher = Publisher(self.dispatch.gateway, self.dispatch.outbox, self.clock, Random())
 
     @property

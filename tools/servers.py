@@ -17,7 +17,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import msgpack
-import psycopg
 import trustme
 from paho.mqtt import client as paho
 
@@ -199,10 +198,11 @@ class Postgres:
 
     def new_database(self) -> str:
         self._count += 1
-        address = f"postgresql://lampyr@127.0.0.1:{self._port}"
-        with psycopg.connect(f"{address}/postgres", autocommit=True) as db:
-            db.execute(f"CREATE DATABASE fleet{self._count}")
-        return f"{address}/fleet{self._count}"
+        name = f"fleet{self._count}"
+        subprocess.run(
+            [f"{POSTGRES}/createdb", "-h127.0.0.1", f"-p{self._port}", "-Ulampyr", name], check=True
+        )
+        return f"postgresql://lampyr@127.0.0.1:{self._port}/{name}"
 
     def close(self) -> None:
         self.stop()

@@ -55,3 +55,4 @@ class Marks:
     refused: int = 0  # messages
     lost: int = 0  # windows that were dropped or damaged before they were sent
     debts: tuple[float, float] = (0.0, 0.0)  # bytes spent ahead of the plan, on summaries and on alerts
+    delivered_at: float | None = None  # Unix time

@@ -33,7 +33,7 @@ class Outbox:
         self._tables = Tables(database.open_database(path))
         self._unsaved: deque[tuple[Entry, Catalog | None]] = deque()
         self._in_use: dict[int, Catalog] = {}  # those of the latest entries, which need no reading back
-        self._failing = self._closed = False
+        self.failing = self._closed = False
         self._last_id = 0
         self.marks = {name: Marks() for name in uplinks}
         with self._transaction() as tables:
@@ -115,6 +115,11 @@ class Outbox:
             return tables.last_windows(self.marks[uplink].delivered)
         return []
 
+    def progress(self) -> dict[str, dict[str, object]]:
+        with self._transaction() as tables:
+            return {name: tables.progress(marks) for name, marks in self.marks.items()}
+        return {}
+
     def catalog(self, id: int) -> Catalog | None:
         with self._lock:
             if id in self._in_use:
@@ -153,9 +158,9 @@ class Outbox:
                 tables.put(entry, catalog)
             tables.db.commit()
             self._unsaved.clear()
-            if self._failing:
+            if self.failing:
                 log.warning("The outbox can be written again")
-            self._failing = False
+            self.failing = False
 
     def _entries(self, after: int, alerts: bool, limit: int) -> list[Entry]:
         entries = None
@@ -212,8 +217,8 @@ class Outbox:
                 if database.is_damage(error):
                     self._tables.db.close()
                     self._tables = Tables(database.replace_database(Path(self._path), error))
-                elif not self._failing:
-                    self._failing = True
+                elif not self.failing:
+                    self.failing = True
                     log.error(
                         "Cannot write to the outbox (%s). Summaries wait in memory, and are still sent", error
                     )

@@ -85,9 +85,15 @@ class Tables:
         )
         return self.db.execute(query, (delivered, _LISTED_EPOCHS)).fetchall()
 
-    def backlog(self, marks: Marks) -> int:
+    def progress(self, marks: Marks) -> dict[str, object]:
         query = "SELECT total(last - first + 1) FROM entries WHERE id > ? AND catalog IS NOT NULL"
-        return int(self.db.execute(query, (marks.delivered,)).fetchone()[0])
+        backlog = int(self.db.execute(query, (marks.delivered,)).fetchone()[0])
+        return {
+            "backlog": backlog,
+            "refused": marks.refused,
+            "lost": marks.lost,
+            "delivered_at": marks.delivered_at,
+        }
 
     def keep_refused(self, uplink: str, reason: str, message: bytes) -> None:
         id = self.db.execute(

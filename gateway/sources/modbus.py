@@ -100,7 +100,8 @@ class BusPoller:
     """A unit that does not answer is asked less and less often, so that it takes little of the others' time."""
 
     def __init__(self, settings: BusConfig, bus: Bus, clock: Callable[[], float]) -> None:
-        self._settings, self._clock, self._bus = settings, clock, bus
+        self.settings, self._clock, self._bus = settings, clock, bus
+        self.troubles: dict[str, str] = {}  # by unit
         self._units = [self._polls(unit) for unit in settings.unit]
         self._every_s = seconds("modbus.every", settings.every) or 0
         self._batches: deque[Batch] = deque(maxlen=100_000)
@@ -143,8 +144,8 @@ class BusPoller:
                 complaint, failures = str(error), failures + 1
                 batches = [missed] * min(2 ** max(min(failures, 9) - 2, 0), _MAX_SKIPPED_POLLS)
             if complaint != said:
-                log.warning("%s on %s: %s", name, self._settings.path, complaint or "answering again")
-            said = complaint
+                log.warning("%s on %s: %s", name, self.settings.path, complaint or "answering again")
+            said = self.troubles[name] = complaint
             yield from batches
 
 

@@ -18,6 +18,7 @@ from gateway.sources.port import Chunk, Port
 log = logging.getLogger("lampyr.port")
 
 _TURN_S = 0.03  # of decoding for one port, so that a babbling one cannot starve the others
+_BYTES_AT_ONCE = 1 << 18
 _PUZZLING_BYTES = 4000
 _TEXT = bytes(range(32, 127)) + b"\t\r\n"
 
@@ -44,10 +45,35 @@ class PortStream:
         self._pace = Pace()
         self._unread = b""  # some of what came since the last row
 
+    @property
+    def trouble(self) -> str:
+        puzzled = len(self._unread) >= _PUZZLING_BYTES and math.isnan(self._pace.last)
+        return self.port.trouble or (diagnose(self._unread, self.port.baud) if puzzled else "")
+
+    def reconfigure(self, settings: PortConfig, analysis: Analysis) -> list[Batch]:
+        """Take up settings that need no reopening. Returns what the old ones still held."""
+        left: list[Batch] = []
+        if settings.format != self.settings.format:
+            left += self._condition(self._decoder.close())
+            self._decoder = StreamDecoder(self.name, format=settings.format)
+            self._decoder.interrupt()
+        stage = self._condition.waveforms
+        if (stage.declared, stage.block) != (analysis.waveforms, analysis.block):
+            left += self._condition([], last=True)
+            self._condition.waveforms = WaveformStage(analysis.waveforms, analysis.block)
+        self.settings, self._condition.channels, self._condition.id_field = (
+            settings,
+            settings.channel,
+            settings.id_field,
+        )
+        return left
+
     def read(self, turn_s: float = _TURN_S) -> list[Batch]:
         batches: list[Batch] = []
         deadline = time.monotonic() + turn_s
-        while time.monotonic() < deadline and (chunk := self.port.take(4096 if self._unread else 1 << 16)):
+        while time.monotonic() < deadline and (
+            chunk := self.port.take(4096 if self._unread else _BYTES_AT_ONCE)
+        ):
             if chunk.after_gap:
                 self._decoder.interrupt()
             decoded = self._decoder.feed(chunk.data, chunk.received_s, chunk.received_s - chunk.first_s)
@@ -66,8 +92,7 @@ class PortStream:
             self.port.reopen_after_s = max(20 * self._pace.period, 60.0)
         elif len(self._unread) < _PUZZLING_BYTES:
             self._unread += chunk.data[:_PUZZLING_BYTES]
-            if len(self._unread) >= _PUZZLING_BYTES and self._pace.last != self._pace.last:
-                cause = diagnose(self._unread, self.port.baud)
+            if not self.port.trouble and (cause := self.trouble):
                 log.warning(
                     "%s gives no readings: %s. Try: lampyr probe %s", self.port.path, cause, self.port.path
                 )

@@ -42,6 +42,17 @@ class Memory:
                 log.warning("%s: %s", node, error)
             self._store.save(node, self.analyzer(node).model)
 
+    @property
+    def failing(self) -> bool:
+        return self._store.failing
+
+    def retune(self, analysis: Analysis) -> None:
+        """Call it between windows."""
+        self._analysis = analysis
+        self._analyzers = {
+            node: Analyzer(node, analysis, each.model) for node, each in self._analyzers.items()
+        }
+
     def save_all(self) -> None:
         for node, analyzer in self._analyzers.items():
             self._store.save(node, analyzer.model)

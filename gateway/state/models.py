@@ -24,7 +24,7 @@ class ModelStore:
 
     def __init__(self, folder: Path) -> None:
         self._models, self._orders = folder / "models", folder / "orders"
-        self._failing = False
+        self.failing = False
 
     def check_versions(self) -> None:
         """Refuse a folder from a later release before anything in it is touched."""
@@ -59,12 +59,12 @@ class ModelStore:
         try:
             write_whole(self._path(node), b"%b%d\n%b" % (_MAGIC, VERSION, pack((node, model))))
         except OSError as error:
-            if not self._failing:
+            if not self.failing:
                 log.error("Cannot save what was learned in %s: %s", self._models, error.strerror)
-            self._failing = True
+            self.failing = True
         else:
-            self._failing = False
-        return not self._failing
+            self.failing = False
+        return not self.failing
 
     def post(self, node: str, order: Order) -> Path:
         path = self._orders / f"{time.time_ns():020}.order"
@@ -73,7 +73,7 @@ class ModelStore:
 
     def orders(self) -> Iterator[tuple[str, Order]]:
         """The waiting orders, oldest first. Each is removed once the caller has dealt with it."""
-        for path in sorted(self._orders.glob("*.order")):
+        for path in sorted(self._orders.glob("*.order")) if self._orders.is_dir() else ():
             with suppress(ValueError):  # damaged: whoever posted it sees that nothing changed
                 yield unpack(path.read_bytes(), tuple[str, Order])
             path.unlink()

@@ -1,6 +1,7 @@
 """Carries the outbox to one receiver: alerts first, then what it asked for again, then the backlog."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
@@ -52,7 +53,7 @@ class Courier:
         self._suspects: set[str] = set()  # refused while a later message was taken
         self._arrived: set[str] = set()  # acknowledged, but behind a message that is not
         self._refusing = False
-        self._trouble = ""
+        self.trouble = ""
 
     def step(self, last: bool = False) -> bool:
         """True if there is more to do at once. The `last` steps wait for no interval or retry."""
@@ -65,13 +66,15 @@ class Courier:
                 return False
             if self._budget.allows_summaries and not last and self._transport.stays_connected:
                 self._open()
+                if not self._outbox.has_after(self._marks.delivered):
+                    self.trouble = ""
             self._send_alerts()
             return self._budget.allows_summaries and (self._send_again() | self._send_backlog(last))
         except (UplinkError, OSError) as error:
             self._backoff.fail(self._now(), getattr(error, "retry_after_s", 0))
-            if self._trouble != (trouble := getattr(error, "strerror", None) or str(error)):
+            if self.trouble != (trouble := getattr(error, "strerror", None) or str(error)):
                 log.warning("%s: %s. Summaries wait in the outbox", self._name, trouble)
-            self._trouble = trouble
+            self.trouble = trouble
             return False
         finally:
             self._charge()
@@ -130,7 +133,9 @@ class Courier:
             self._name, epoch, first, last, 1 if self._budget.merge_within_s else _BATCH
         )
         self._introduce(reports)
-        list(self._deliver(reports))
+        for report, refusal in self._deliver(reports):
+            if refusal:
+                self._set_aside(report, refusal)
         self._wanted_ranges.popleft()
         if reports and reports[-1].last < last:
             self._wanted_ranges.appendleft((epoch, reports[-1].last + 1, last))
@@ -219,9 +224,9 @@ class Courier:
             yield from self._deliver(again)
 
     def _recover(self) -> None:
-        if self._trouble:
+        if self.trouble:
             log.info("%s: delivering again", self._name)
-        self._trouble = ""
+        self.trouble, self._marks.delivered_at = "", time.time()
         self._backoff.succeed()
 
     def _set_aside(self, notice: Report | Alert, refusal: str) -> None:

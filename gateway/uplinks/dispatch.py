@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from random import Random
+from typing import Self
 
 from gateway.config import Config
 from gateway.identity import gateway_name
@@ -19,7 +20,7 @@ from gateway.uplinks.transport import Status, Transport
 log = logging.getLogger("lampyr.uplink")
 
 OUTBOX_FILE = "outbox.db"
-_TEND_S = 0.5
+_TEND_S = 1.0
 _FAREWELL_S = 5.0  # what is still unsent after this waits for the next start
 _AFTER_A_BUG_S = 60.0
 
@@ -50,23 +51,43 @@ class Dispatch:
         random: Random,
         transport: Callable[[Uplink, str, Status], Transport] = make_transport,
     ) -> None:
-        uplinks = uplinks_of(config)
+        """This checks the settings. Nothing is touched until `open`."""
+        self._uplinks = uplinks = uplinks_of(config)
         self.gateway = gateway_name(config.name) if uplinks or config.name else ""
-        formats = [
+        self.settings = self.gateway, uplinks, config.outbox_mb
+        self._formats = [
             (Json if each.config.encoding == "json" else Msgpack)(each.config.max_bytes) for each in uplinks
         ]
-        transports = [
+        self._transports = [
             transport(each, self.gateway, partial(self._status, each.name, format))
-            for each, format in zip(uplinks, formats)
+            for each, format in zip(uplinks, self._formats)
         ]
+        self._place, self._max_bytes, self._now, self._random = (
+            outbox,
+            int(config.outbox_mb * 1e6),
+            now,
+            random,
+        )
         self.outbox: Outbox | None = None
         self.couriers: list[Courier] = []
-        if uplinks:
-            self.outbox = Outbox(outbox, [each.name for each in uplinks], int(config.outbox_mb * 1e6))
-            for uplink, way, format in zip(uplinks, transports, formats):
-                self.couriers.append(Courier(uplink, self.gateway, way, format, self.outbox, now, random))
         self._threads: list[tuple[threading.Thread, threading.Event]] = []
         self._closing = threading.Event()
+
+    def open(self) -> Self:
+        if self._uplinks:
+            self.outbox = Outbox(self._place, [each.name for each in self._uplinks], self._max_bytes)
+            for uplink, transport, format in zip(self._uplinks, self._transports, self._formats):
+                self.couriers.append(
+                    Courier(uplink, self.gateway, transport, format, self.outbox, self._now, self._random)
+                )
+        return self
+
+    def status(self) -> dict[str, dict[str, object]]:
+        progress = self.outbox.progress() if self.outbox else {}
+        return {
+            name: each | {"trouble": courier.trouble}
+            for (name, each), courier in zip(progress.items(), self.couriers)
+        }
 
     def start(self) -> None:
         for courier in self.couriers:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -14,6 +15,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from kernels.loading.decorators import HELPERS, Kernel
+from kernels.loading.modules import checksum
 
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}  # not "nnan": NaN stands for a missing value
 
@@ -21,14 +23,19 @@ _REORDER = {"reassoc", "contract", "nsz", "arcp"}  # not "nnan": NaN stands for 
 def jit(name: str, cache: Path) -> SimpleNamespace:
     """Compile the module's entry points in this process."""
     numba.config.CACHE_DIR = str(cache)
-    return SimpleNamespace(
-        **{
-            entry.source.__name__: numba.njit(_signature(entry), cache=True, **_flags(entry.reorder))(
-                entry.source
-            )
-            for entry in _entries(name)
-        }
-    )
+    try:
+        return _jit(name)
+    except Exception:  # numba does not check its cache, so a damaged one can raise anything
+        shutil.rmtree(cache, ignore_errors=True)
+        return _jit(name)
+
+
+def _jit(name: str) -> SimpleNamespace:
+    compiled = SimpleNamespace()
+    for entry in _entries(name):
+        compile_it = numba.njit(_signature(entry), cache=True, **_flags(entry.reorder))
+        setattr(compiled, entry.source.__name__, compile_it(entry.source))
+    return compiled
 
 
 def build(name: str, library: Path) -> None:
@@ -43,7 +50,9 @@ def build(name: str, library: Path) -> None:
             extension.export(entry.source.__name__, _signature(entry))(_wrapper(entry))
         extension.compile()
         built = Path(scratch, library.name)
-        with built.open("rb") as file:
+        with built.open("r+b") as file:
+            file.write(checksum(file.read()))
+            file.flush()
             os.fsync(file.fileno())
         built.replace(library)
 

@@ -10,6 +10,8 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import zlib
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +28,8 @@ _BUILD_BYTES = 400 << 20  # of memory, for one module
 
 def load_all() -> Path | None:
     """Make every kernel ready now. Returns the folder of native code, or None if the JIT serves."""
-    unbuilt = [name for name in NAMES if not _library(name).exists()]
-    if unbuilt and not _jit_wanted() and _can_build():
+    unbuilt = [name for name in NAMES if not _jit_wanted() and not _is_whole(_library(name))]
+    if unbuilt and _can_build():
         from concurrent.futures import ThreadPoolExecutor
 
         spare_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
@@ -43,15 +45,29 @@ def load_all() -> Path | None:
 def load(name: str) -> object:
     """An object with the compiled entry points of the module `name` as attributes."""
     library = _library(name)
-    if _jit_wanted() or not (library.exists() or _can_build()):
+    whole = _is_whole(library)
+    if _jit_wanted() or not (whole or _can_build()):
         from kernels.loading import compiler
 
         return compiler.jit(name, library.with_suffix(".jit"))
-    if not library.exists():
+    if not whole:
         _build(name)
     spec = importlib.util.spec_from_file_location(library.stem, library)
     assert spec is not None
     return importlib.util.module_from_spec(spec)
+
+
+def checksum(code: bytes) -> bytes:
+    """It follows a library's code, where the loader does not look. Loading a damaged one could crash."""
+    return zlib.crc32(code, 1).to_bytes(4, "little")
+
+
+def _is_whole(library: Path) -> bool:
+    try:
+        data = library.read_bytes()
+    except OSError:
+        return False
+    return data[-4:] == checksum(data[:-4])
 
 
 def cache_folder() -> Path:
@@ -71,11 +87,19 @@ def _library(name: str) -> Path:
 def _fingerprint(name: str) -> str:
     """Changes with anything that the machine code depends on: source, Python, numpy and CPU."""
     stems = (name.removeprefix("kernels."), *_SHARED, "loading/compiler", "loading/decorators")
-    with open("/proc/cpuinfo") as lines:
-        cpu = next((line for line in lines if re.match("flags|Features", line)), "")
-    platform = f"{sys.implementation.cache_tag} {np.__version__} {cpu} {os.environ.get('NUMBA_BOUNDSCHECK')}"
     sources = b"".join((_PACKAGE / f"{stem}.py").read_bytes() for stem in stems)
-    return importlib.util.source_hash(sources + platform.encode()).hex()
+    return importlib.util.source_hash(sources + _platform().encode()).hex()
+
+
+@functools.cache
+def _platform() -> str:
+    """The same on two boards of one model, so that a cache can be copied between them."""
+    with open("/proc/cpuinfo") as lines:
+        first_cpu = [
+            line for line in takewhile(str.strip, lines) if re.match("flags|Features|CPU part", line)
+        ]
+    versions = sys.implementation.cache_tag, np.__version__
+    return f"{versions} {os.uname().machine} {first_cpu} {os.environ.get('NUMBA_BOUNDSCHECK')}"
 
 
 @functools.cache
@@ -103,9 +127,9 @@ def _build(name: str) -> None:
         ) from error
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if library.exists():  # another process built it while this one waited
+        if _is_whole(library):  # another process built it while this one waited
             return
-        log.warning("  compiling %s", name)
+        log.warning("  compiling %s%s", name, " again, since it is damaged" * library.exists())
         build = subprocess.run(
             [sys.executable, "-m", "kernels.loading.compiler", name, str(library.absolute())],
             cwd=_PACKAGE.parent,

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from gateway.config import Config, UplinkConfig, seconds
+from gateway.config import Config, UplinkConfig, address, seconds
 from gateway.errors import GatewayError
 from gateway.identity import gateway_name
 from gateway.uplinks.settings import Uplink, uplinks_of
@@ -36,7 +36,7 @@ def collect(
     shared = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
     settings = Settings(
         db or str(shared / "lampyr" / "collector.db"),
-        *split_address(listen),
+        *address("--listen", listen),
         _own_token(token_file),
         cert_file,
         key_file,
@@ -74,13 +74,6 @@ def token(gateway: str | None, read: bool, token_file: Path | None) -> None:
 
 def _own_token(path: Path | None) -> str | None:
     return path.read_text("utf-8-sig", "replace").strip() if path else os.environ.get("LAMPYR_TOKEN") or None
-
-
-def split_address(listen: str) -> tuple[str, int]:
-    host, _, port = listen.rpartition(":")
-    if not (port.isascii() and port.isdigit() and int(port) < 65536):
-        raise GatewayError(f"--listen is {listen!r}; give HOST:PORT, such as 127.0.0.1:8750")
-    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def _broker(

@@ -12,7 +12,7 @@ import click
 from edge.summary import Alarm, Summary
 from firmware_sim import Device, Player, PtyLink, scenarios
 from gateway.config import Config
-from gateway.service import serve
+from gateway.service import Service
 from lampyr.reports.terminal import headline, report
 
 _ROWS, _WINDOW_ROWS, _RATE_HZ = 6000, 250, 750
@@ -55,7 +55,7 @@ def demo() -> None:
             event="alarm",
         )
         with Player(pump, PtyLink(port), speed=1):
-            serve(config, stop, watch)
+            Service(lambda: config, watch).run(stop)
         sent = messages.stat().st_size
     click.echo(f"\n{report(reduce(add, summaries), live=True)}\n")
     click.echo(_CONCLUSION.format(received=pump.report.bytes, sent=sent))

@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from firmware_sim import Device, faults, scenarios
+from gateway.config import address
 from kernels.loading import load_all
 from lampyr.collector.settings import Settings
-from lampyr.commands.collect import collector_for, split_address
+from lampyr.commands.collect import collector_for
 from lampyr.commands.stopping import stop_on_signals
 from lampyr.testing.gateway import VirtualGateway
 
@@ -23,7 +24,7 @@ def demo_web(listen: str) -> None:
     with ExitStack() as stack:
         settings = Settings(
             f"{stack.enter_context(tempfile.TemporaryDirectory())}/demo.db",
-            *split_address(listen),
+            *address("--listen", listen),
             silent_after_s=300,
         )
         url = stack.enter_context(collector_for(settings)).url

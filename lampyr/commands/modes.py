@@ -8,15 +8,16 @@ import click
 
 from edge.model import Model, Order
 from gateway.decoding.names import clean
-from gateway.state.folder import FolderInUse, FolderLock, state_folder
+from gateway.state.folder import FolderInUse, FolderLock
 from gateway.state.models import ModelStore
+from lampyr.commands.state import enter_state_folder
 from lampyr.reports.terminal import mode_list
 
 _PATIENCE_S = 10
 
 
 def modes(action: Any, mode: int | None, name: str, node: str | None, state: str | None) -> None:
-    folder = state_folder(state)
+    folder = enter_state_folder(state)
     store = ModelStore(folder)
     models = store.load_all()
     if not models:

@@ -1,21 +1,43 @@
 """`lampyr run`."""
 
+import signal
 from pathlib import Path
 from typing import Any
 
 import click
 
 from edge.summary import Alarm, Summary
-from gateway.config import load_config
-from gateway.service import serve
+from gateway.config import Config, load_config
+from gateway.health.systemd import is_journal
+from gateway.service import Service
 from lampyr.commands.stopping import stop_on_signals
-from lampyr.reports.terminal import alarm_line, report
+from lampyr.reports.terminal import alarm_line, headline, report
 
 
 def run(path: Path | None, options: dict[str, Any]) -> None:
-    config, stop = load_config(path, options), stop_on_signals()
-    serve(config, stop, None if config.to else _show)
+    printing, brief, stop = False, is_journal(1), stop_on_signals()
+
+    def read_config() -> Config:
+        nonlocal printing
+        config = load_config(path, options)
+        printing = not config.to
+        return config
+
+    def watch(notice: Summary | Alarm) -> None:
+        if printing:
+            click.echo(_shown(notice, brief))
+
+    service = Service(read_config, watch)
+    if path:
+        signal.signal(signal.SIGHUP, lambda *_: service.reload())
+    elif (
+        signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    ):  # its terminal has closed, and it is not under nohup
+        signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
+    service.run(stop)
 
 
-def _show(notice: Summary | Alarm) -> None:
-    click.echo(f"{report(notice, live=True) if isinstance(notice, Summary) else alarm_line(notice)}\n")
+def _shown(notice: Summary | Alarm, brief: bool) -> str:
+    if isinstance(notice, Alarm):
+        return alarm_line(notice) + "\n" * (not brief)
+    return f"{notice.node}: {headline(notice)}" if brief else f"{report(notice, live=True)}\n"

@@ -2,30 +2,45 @@
 
 import json
 import sqlite3
+import sys
+from pathlib import Path
 
 import click
 
+from gateway.health.status import Status, ask
 from gateway.outbox.database import read_only
 from gateway.outbox.tables import Tables
-from gateway.state.folder import state_folder
 from gateway.uplinks.dispatch import OUTBOX_FILE
+from lampyr.commands.state import enter_state_folder
+from lampyr.reports.terminal import status_report
+
+WELL, TROUBLED, DOWN = range(3)  # as monitoring plugins use them
 
 
 def status(state: str | None, as_json: bool) -> None:
-    path = state_folder(state) / OUTBOX_FILE
-    if not path.exists():
-        raise click.ClickException(f"there is no outbox in {path.parent}; is --state the gateway's?")
+    folder, cause = enter_state_folder(state), "no gateway is running in {}"
     try:
-        with read_only(path) as db:
+        found = ask(folder) if folder.is_dir() else None
+    except TimeoutError:
+        found, cause = None, "the gateway in {} does not answer"
+    found = found or {
+        "running": False,
+        "ports": {},
+        "nodes": {},
+        "uplinks": _stored(folder),
+        "problems": [cause.format(folder)],
+    }
+    click.echo(json.dumps(found) if as_json else status_report(found))
+    sys.exit(DOWN if not found["running"] else TROUBLED if found["problems"] else WELL)
+
+
+def _stored(folder: Path) -> Status:
+    if not (folder / OUTBOX_FILE).exists():
+        return {}
+    try:
+        with read_only(folder / OUTBOX_FILE) as db:
             tables = Tables(db)
-            uplinks = {
-                name: {"backlog": tables.backlog(marks), "refused": marks.refused, "lost": marks.lost}
-                for name, marks in tables.stored_marks().items()
-            }
+            return {name: tables.progress(marks) for name, marks in tables.stored_marks().items()}
     except sqlite3.Error as error:
-        raise click.ClickException(f"cannot read {path}: {error}") from error
-    lines = [
-        f"{name}: {each['backlog']:,} windows waiting, {each['lost']:,} lost, {each['refused']:,} messages refused"
-        for name, each in uplinks.items()
-    ]
-    click.echo(json.dumps({"uplinks": uplinks}) if as_json else "\n".join(lines))
+        click.echo(f"Cannot read the outbox: {error}", err=True)
+        return {}

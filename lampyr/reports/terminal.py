@@ -1,5 +1,6 @@
 """Summaries as text for a terminal."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC
 from typing import Any
@@ -67,6 +68,66 @@ def mode_list(node: str, model: Model) -> str:
     state = "still learning" if tracker.learning else "frozen" if tracker.frozen else "learned"
     work = f"  Fits: {tracker.fits:,} of modes, {picker.refits:,} of mixtures, {picker.reuses:,} spared by the cache"
     return "\n".join([f"{_bold(node)}: {state}", *_aligned(rows, "<<<"), work])
+
+
+def status_report(status: Mapping[str, Any]) -> str:
+    def ago(seconds: float | None) -> str:
+        return "never" if seconds is None else f"{wording.duration(round(max(seconds, 0)))} ago"
+
+    def mode(node: Mapping[str, Any]) -> str:
+        name = "no mode" if node["mode"] is None else f"mode {node['mode']} {node['mode_name']}".strip()
+        return name + ", NEW" * bool(node["new_mode"]) + ", learning" * bool(node["learning"])
+
+    tables = [
+        (
+            ["Port", "", "read"],
+            "<<>",
+            [
+                [path, "open" if each["open"] else "closed", wording.size(each["bytes"] or 0)]
+                for path, each in status["ports"].items()
+            ],
+        ),
+        (
+            ["Node", "rows", "a second", "damaged", "missing", "heard", ""],
+            "<>>>>><",
+            [
+                [
+                    name,
+                    f"{each['rows']:,}",
+                    number(each["rate_hz"]),
+                    f"{each['rejected']:,}",
+                    f"{each['missing_frames']:,}",
+                    ago(each["heard_s_ago"]),
+                    mode(each),
+                ]
+                for name, each in status["nodes"].items()
+            ],
+        ),
+        (
+            ["Uplink", "windows waiting", "lost", "refused", "last delivery"],
+            "<>>>>",
+            [
+                [
+                    name,
+                    *(f"{each[key]:,}" for key in ("backlog", "lost", "refused")),
+                    ago(each["delivered_at"] and time.time() - each["delivered_at"]),
+                ]
+                for name, each in status["uplinks"].items()
+            ],
+        ),
+    ]
+    head = [_loud(f"Problem: {each}") for each in status["problems"]] or [_bold("Healthy")]
+    if status["running"]:
+        head.append(
+            f"{status['gateway'] or 'The gateway'} has run for {wording.duration(round(status['up_s']))}"
+            + "; its clock is not synchronised" * (not status["clock_trusted"])
+        )
+    return "\n\n".join(
+        [
+            "\n".join(head),
+            *("\n".join(_aligned([names, *rows], sides)) for names, sides, rows in tables if rows),
+        ]
+    )
 
 
 def sound_lines(tracks: Mapping[str, Mapping[str, float | None]]) -> str:

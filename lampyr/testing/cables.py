@@ -16,12 +16,10 @@ if TYPE_CHECKING:
 class MemoryPort(Port):
     """Never started."""
 
-    def stop(self) -> None:
-        pass
-
     def receive(self, sent: list[tuple[float, bytes]]) -> None:
-        if sent:
-            self._chunks.append(Chunk(b"".join([data for _, data in sent]), sent[0][0], sent[-1][0], False))
+        if data := b"".join([data for _, data in sent]):
+            self.read_bytes += len(data)
+            self._chunks.append(Chunk(data, sent[0][0], sent[-1][0], False))
 
 
 class Cables(Wiring):

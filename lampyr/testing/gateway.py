@@ -112,7 +112,7 @@ class VirtualGateway:
     def _start(self) -> None:
         config, clock = self._config, self.clock
         inputs, memory = Inputs(config, self._cables), Memory(self._folder, config.analysis)
-        dispatch = Dispatch(config, self._outbox, clock.now, self._random, self._transport)
+        dispatch = Dispatch(config, self._outbox, clock.now, self._random, self._transport).open()
         self._running = inputs, Core(config, memory, dispatch, clock, self._random), dispatch
 
     def _transport(self, uplink: Uplink, gateway: str, status: Status) -> SimulatedUplink:
@@ -147,6 +147,6 @@ def _step_s(devices: list[Device], config: Config) -> float:
 
 def _all_of(inputs: Inputs) -> list[Batch]:
     batches = list(inputs.read())
-    while inputs.waiting:
+    while inputs.waiting_bytes:
         batches += inputs.read()
     return batches

@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 from dataclasses import replace
 from random import Random
+from unittest.mock import ANY
 
 import msgpack
 import pytest
@@ -54,7 +55,7 @@ def test_one_message_that_is_always_refused_is_set_aside_and_counted(rig, web, l
     persist(gateway)
     assert sorted(windows_of(web.documents("summary"))) == [0, 1, 2, 3, 5, 6, 7, 8, 9]
     assert json.loads(lampyr("status", "--state", tmp_path, "--json").stdout)["uplinks"] == {
-        web.url: {"backlog": 0, "refused": 1, "lost": 0}
+        web.url: {"backlog": 0, "refused": 1, "lost": 0, "delivered_at": ANY}
     }
 
 
@@ -216,7 +217,7 @@ def test_unknown_behaviour_and_a_new_mode_are_alerts(spawn, web, tmp_path):
         ([{"url": "http://127.0.0.1", "ca_file": "ca.pem"}], "need mqtts:// or https://"),
         ([{"url": "https://127.0.0.1", "ca_file": "absent.pem"}], "cannot load absent.pem"),
         ([{"url": "file:a", "max_bytes": 200, "encoding": "json"}], "needs the msgpack"),
-        ([{"url": "file:a", "max_bytes": 127}], "max_bytes: Expected `int` >= 128"),
+        ([{"url": "file:a", "max_bytes": 127}], "max_bytes is 127; use a whole number from 128"),
         ([{"url": "mqtt://127.0.0.1", "topic": "a/#"}], "topic"),
         ([{"url": "mqtt://127.0.0.1", "secret_env": "NOT_SET"}], "not set"),
         (["http://127.0.0.1/a", "http://127.0.0.2/b"], "several hosts"),

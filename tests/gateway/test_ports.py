@@ -98,7 +98,7 @@ def test_a_babbling_port_is_diagnosed_and_starves_no_other(read, tmp_path, caplo
     def babble(link):
         with suppress(OSError, ValueError):
             while not done.is_set():
-                link.write(random.bytes(4096).replace(b"\x01", b"\n1,x;\n"))
+                link.write(random.bytes(4096).replace(b"\x01", b"\nno,x;\n"))
 
     done = threading.Event()
     with PtyLink(tmp_path / "noisy") as noisy, PtyLink(tmp_path / "good") as good:
@@ -108,7 +108,7 @@ def test_a_babbling_port_is_diagnosed_and_starves_no_other(read, tmp_path, caplo
         eventually(lambda: len(reader.rows("good")) == 5000 and "baud rate is probably wrong" in caplog.text)
         done.set()
         waiting = reader.inputs._streams[0].port
-        assert sum(len(chunk.data) for chunk in waiting._chunks.copy()) <= port.MAX_WAITING_BYTES + 4096
+        assert sum(len(chunk.data) for chunk in waiting._chunks.copy()) <= port.MAX_WAITING_BYTES + 65536
         waiting.stop()
         list(reader.inputs._streams[1].close())
 

@@ -67,7 +67,7 @@ def test_the_default_name_follows_the_hardware(tmp_path):
     ("text", "said"),
     [
         ("windwo = 5", "no key 'windwo'; did you mean 'window'"),
-        ("baud = 'fast'", "baud: Expected `int`"),
+        ("baud = 'fast'", 'baud is "fast"; use a whole'),
         ("[[port]]\nbaud = 9600", r"port\[0\]: .*path"),
         ("window = '5 fortnights'", "window: '5 fortnights' is not a length"),
         ("event = 'temp>'", "is not an event"),

@@ -1,5 +1,7 @@
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -54,3 +56,26 @@ def test_inputs_may_be_read_only_and_outputs_may_not():
     firefly.assign(points, points, np.empty(1, np.int64))
     with pytest.raises(TypeError, match="writable"):
         firefly.assign(points, points, np.frombuffer(bytes(8), np.int64))
+
+
+@pytest.mark.native
+def test_two_first_runs_at_once_build_once_and_a_damaged_library_is_built_again(monkeypatch, tmp_path):
+    with ThreadPoolExecutor() as pool:
+        both = list(pool.map(lambda _: run_kernel(monkeypatch, tmp_path), range(2)))
+    assert ([each.stdout for each in both], sum("compiling" in each.stderr for each in both)) == (
+        ["True False\n"] * 2,
+        1,
+    )
+    (library,) = tmp_path.glob("*.so")
+    library.write_bytes(library.read_bytes()[:9000])
+    again = run_kernel(monkeypatch, tmp_path)
+    assert (again.stdout, "damaged" in again.stderr) == ("True False\n", True)
+    (twin := tmp_path / "twin").mkdir()
+    shutil.copy(library, twin)
+    assert run_kernel(monkeypatch, twin, CC="no-such-compiler").stdout == "True False\n"
+
+
+def test_a_damaged_cache_of_the_jit_is_made_again(monkeypatch, tmp_path):
+    run_kernel(monkeypatch, tmp_path, LAMPYR_JIT="1")
+    assert [path.write_bytes(b"") for path in tmp_path.rglob("*.nb?")]
+    assert run_kernel(monkeypatch, tmp_path, LAMPYR_JIT="1").stdout == "True True\n"

@@ -4,22 +4,14 @@ import sys
 from threadpoolctl import threadpool_limits
 
 BENCHMARKS = (
-    "clustering",
-    "modes",
-    "selection",
-    "counting",
-    "decoding",
-    "reading",
-    "footprint",
-    "uplink",
-    "simulation",
-    "waveforms",
-    "collector",
+    *("clustering", "modes", "selection", "counting", "waveforms"),
+    *("decoding", "reading", "simulation", "footprint", "uplink", "collector", "soak"),
 )
 
-for name in sys.argv[1:] or BENCHMARKS:
-    if name not in BENCHMARKS:
-        sys.exit(f"no benchmark is named {name}; choose from {', '.join(BENCHMARKS)}")
-    benchmark = importlib.import_module(f"tools.bench.{name}")
-    with threadpool_limits(1):
-        benchmark.run()
+if __name__ == "__main__":
+    for name in sys.argv[1:] or BENCHMARKS:
+        if name not in BENCHMARKS:
+            sys.exit(f"no benchmark is named {name}; choose from {', '.join(BENCHMARKS)}")
+        benchmark = importlib.import_module(f"tools.bench.{name}")
+        with threadpool_limits(1):
+            benchmark.run()

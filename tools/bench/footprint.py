@@ -1,42 +1,111 @@
-"""The running gateway's peak memory, with native kernels and with the JIT."""
+"""What the running gateway costs in memory, start-up time and CPU, and what building its kernels does."""
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from firmware_sim import Device, PtyLink
-from firmware_sim.scenarios import pump
-from tools.bench.measure import table
+from firmware_sim import Device
+from kernels.loading.modules import NAMES
+from tools.bench import live
+from tools.bench.measure import table, target, timed
+from tools.bench.simulation import sixteen
+from tools.servers import Broker, Subscriber
+
+ROWS = 12_000  # of each node: 100 windows
 
 
-def _peak_megabytes(jit: bool, rows: int) -> int:
-    with tempfile.TemporaryDirectory() as folder, PtyLink(Path(folder, "pump")) as link:
-        options = [
-            f"--port={link.path}",
-            f"--state={folder}",
-            f"--to=file:{folder}/out",
-            "--window=500",
-            "--event=alarm",
-        ]
-        environment = os.environ | {"LAMPYR_JIT": str(int(jit))}
-        command = [sys.executable, "-m", "lampyr"]
-        subprocess.run([*command, "compile"], env=environment, check=True, capture_output=True)
-        with subprocess.Popen(
-            [*command, "run", *options], env=environment, stderr=subprocess.DEVNULL
-        ) as gateway:
-            link.play(Device(pump(), rows=rows), 20_000)
-            time.sleep(1)
-            status = Path(f"/proc/{gateway.pid}/status").read_text()
-            gateway.terminate()
-    return round(int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024)
+def _peak_megabytes(url: str, nodes: int, format: str, **environment: str) -> float:
+    streams = [
+        list(Device(replace(sixteen(at), name=f"node{at}"), format, rows=ROWS, log=False))
+        for at in range(nodes)
+    ]
+    with live.gateway(nodes, ["--window=120"], url, **environment) as reader:
+        pieces = [[b"".join(rows[at : at + 30]) for at in range(0, ROWS, 30)] for rows in streams]
+        reader.on_each(lambda at, link: link.play(pieces[at], 15 if nodes > 1 else 100))
+        live.wait_until(lambda: reader.rows() == nodes * ROWS)
+        time.sleep(2)
+        return reader.megabytes()
+
+
+def _cpu_share(reader: live.Reader, lines: list[bytes]) -> float:
+    """At 100 lines a second, after learning; or idle, with no lines."""
+    before, began = reader.cpu_s, time.monotonic()
+    reader.links[0].play(lines, 100) if lines else time.sleep(20)
+    return (reader.cpu_s - before) / (time.monotonic() - began)
+
+
+def _light_load(url: str) -> None:
+    lines = list(Device(sixteen(), "json", rows=9000, log=False))
+    with live.gateway(to=url, options=["--learn=3000", "--window=20s"]) as reader:
+        reader.links[0].play(lines[:5000], 230)
+        ours, idle = _cpu_share(reader, lines[5000:]), _cpu_share(reader, [])
+    with live.peer("blocking") as reader:
+        theirs = _cpu_share(reader, lines[:2000])
+    table(
+        "At 100 JSON lines a second: microseconds of CPU a line",
+        ["Lampyr", "A blocking script"],
+        [[round(1e4 * ours), round(1e4 * theirs)]],
+    )
+    target("CPU as a share of the script's", ours / theirs, most=0.5)
+    target("percent of a core when idle", 100 * idle, most=0.2)
+
+
+def _start(url: str) -> None:
+    def once() -> float:
+        with live.gateway(to=url) as reader:
+            return reader.start_s
+
+    target("seconds until the port is open", sorted(once() for _ in range(5))[2], most=0.5)
+    helping = partial(subprocess.run, [sys.executable, "-m", "lampyr", "--help"], capture_output=True)
+    target("seconds for lampyr --help", timed(helping)[0], most=0.2)
+
+
+def _build_megabytes(name: str) -> float:
+    """The builder's peak, and on top of it the largest C compiler that it runs."""
+    program = (
+        "import sys, pathlib; from kernels.loading import compiler;"
+        "compiler.build(sys.argv[1], pathlib.Path(sys.argv[2]));"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0], open(sys.argv[3]).read())"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        (wrapper := Path(folder, "cc")).write_text(
+            f'#!/bin/sh\nexec /usr/bin/time -a -o {folder}/peaks -f %M gcc "$@"\n'
+        )
+        wrapper.chmod(0o755)
+        command = [sys.executable, "-c", program, name, f"{folder}/k.so", f"{folder}/peaks"]
+        own, *compilers = map(
+            int, subprocess.check_output(command, env=os.environ | {"CC": str(wrapper)}).split()
+        )
+    return (own + max(compilers)) / 1024
 
 
 def run() -> None:
-    rows = [
-        [f"{count:,}", *(_peak_megabytes(jit, count) for jit in (False, True))] for count in (20_000, 200_000)
-    ]
-    table("lampyr run on the simulated pump: peak resident MB", ["Rows", "Native", "JIT, cached"], rows)
+    with tempfile.TemporaryDirectory() as folder:
+        (broker := Broker(Path(folder))).start()
+        url = f"mqtt://127.0.0.1:{broker.port}"
+        with closing(Subscriber(broker)):
+            rows = [
+                [format, *(_peak_megabytes(url, nodes, format) for nodes in (1, 32))]
+                for format in ("binary", "json")
+            ]
+            subprocess.run(
+                [sys.executable, "-m", "lampyr", "compile"], env=os.environ | {"LAMPYR_JIT": "1"}, check=True
+            )
+            jit = ["binary, with the JIT", _peak_megabytes(url, 1, "binary", LAMPYR_JIT="1"), ""]
+            table(
+                "lampyr run with an MQTT uplink: peak resident MB",
+                ["Input", "One node", "32 nodes"],
+                [*rows, jit],
+            )
+            target("MB with one node", max(row[1] for row in rows), most=60)
+            target("MB with 32 nodes", max(row[2] for row in rows), most=90)
+            _start(url)
+            _light_load(url)
+        broker.stop()
+    target("MB to build the largest kernel module", max(map(_build_megabytes, NAMES)), most=400)

@@ -1,0 +1,1 @@
+"""How the gateway is doing, for people, Prometheus, systemd and the journal."""

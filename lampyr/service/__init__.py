@@ -1,0 +1,1 @@
+"""Installing the gateway as a systemd service."""

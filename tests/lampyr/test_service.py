@@ -1,0 +1,206 @@
+"""Checking, reloading, watching and installing the gateway."""
+
+import json
+import logging
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tomllib
+from contextlib import closing
+
+import httpx
+import pytest
+
+from firmware_sim import Device, PtyLink, scenarios
+from gateway.config import load_config
+from gateway.health.systemd import LogHandler
+from gateway.sources import devices
+from lampyr.service import files
+from tests.lampyr.test_run import stop, summaries
+from tests.support import eventually, require
+from tools.servers import free_port
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('baud = "fast"', 'baud is "fast"; use a whole number from 50 up to 12,000,000'),
+        ("windw = 5", "there is no key 'windw'; did you mean 'window'?"),
+        ('window = "soon"', "window: 'soon' is not a length; use a time such as 60s"),
+        ('encoding = "xml"', 'encoding is "xml"; use "json" or "msgpack"'),
+        ("[[to]]\nurl = 'mqtt://h'\nwindow = 9", "to[0]: there is no key 'window' here; move it above"),
+        ("[[to]]\ntimeout = '9s'", "to[0]: the key 'url' is missing"),
+        ("[to]\nurl = 'mqtt://me:hunter2@h'", "to is wrong; use text in quotes or a list, or [[tables]]"),
+        ("[[to]]\nurl = 'mqtts://h'\nca_file = '/no/ca'", "cannot load /no/ca"),
+        ("[[to]]\nurl = 'mqtt://h'\nsecret_file = '/no/secret'", "secret_file /no/secret"),
+        (
+            "[[modbus]]\npath = 'x'\nunit = [{id = 300, read = []}]",
+            "modbus[0].unit[0].id is 300; use a whole number",
+        ),
+        ("[[machine]]\nname = 'm'\nnodes = ['a']", 'machine[0].nodes is ["a"]; use a list of 2 or more'),
+        ('metrics = "9750x"', "metrics is '9750x'; use HOST:PORT"),
+        (
+            "port = [{path = 'x', channel = {t = {scale = 'a'}}}]",
+            'port[0].channel.t: scale is "a"; use a number',
+        ),
+        ("port = [{path = 'x', channel = {t = {valid = [1, 'b']}}}]", 'valid[1] is "b"; use a number'),
+        ("port = [{path = 'x', channel = {t = {valid = [9, 1]}}}]", "put the least first"),
+        ("baud = 96 00", "line 2"),
+    ],
+)
+def test_check_names_the_key_the_value_and_the_remedy(lampyr, tmp_path, text, said):
+    (tmp_path / "g.toml").write_text(("\n" if text.startswith("port") else "port = 'x'\n") + text)
+    result = lampyr("check", tmp_path / "g.toml")
+    assert (result.exit_code, "hunter2" in result.stderr) == (1, False)
+    assert said in result.stderr
+
+
+def test_check_passes_a_port_that_is_only_absent(lampyr, tmp_path):
+    (tmp_path / "g.toml").write_bytes(b"\xef\xbb\xbfport = '/dev/no-such-tty'\r\n")
+    result = lampyr("check", tmp_path / "g.toml")
+    assert (result.exit_code, "will be waited for" in result.stderr) == (0, True)
+
+
+@pytest.fixture
+def status(lampyr):
+    def ask():
+        result = lampyr("status", "--json")
+        return json.loads(result.stdout) | {"exit": result.exit_code}
+
+    return ask
+
+
+def rows_of(status, node):
+    return status()["nodes"].get(node, {}).get("rows")
+
+
+def test_a_reload_keeps_ports_and_windows_and_a_bad_file_keeps_the_settings(spawn, status, tmp_path):
+    def settle(text, done):
+        path.write_text(f'window = "1h"\n{text}')
+        gateway.send_signal(signal.SIGHUP)
+        eventually(lambda: done in (log.append(gateway.stderr.readline()) or log[-1]))
+
+    path, pump, log = tmp_path / "g.toml", Device(scenarios.pump()), []
+    with PtyLink(tmp_path / "a") as a, PtyLink(tmp_path / "b") as b:
+        path.write_text(f'window = "1h"\nport = "{a.port}"\nto = "file:{tmp_path}/old"')
+        gateway = spawn("run", path)
+        a.write(pump.run(100))
+        eventually(lambda: rows_of(status, "pump") == 100)
+        settle(f'port = "{a.port}"\nto = "ftp://x"', "old settings are kept")
+        assert "old settings" in status()["problems"][0]
+        both = f'port = ["{a.port}", "{b.port}"]\nto = "file:{tmp_path}/new"'
+        settle(both, "reloaded")
+        a.write(pump.run(100))
+        b.write(b"\n" + b"x:1\n" * 50)
+        eventually(lambda: (rows_of(status, "pump"), rows_of(status, "b")) == (200, 50))
+        settle(f'event = "alarm"\nport = "{a.port}"\nto = "file:{tmp_path}/new"', "reloaded")
+        a.write(pump.run(30))
+        eventually(lambda: rows_of(status, "pump") == 230)
+        assert (list(status()["ports"]), list(status()["nodes"]), status()["exit"]) == ([a.port], ["pump"], 0)
+        errors = "".join(log) + stop(gateway)[1]
+    found = [(each["node"], each["rows"], "alarm" in each["events"]) for each in summaries(tmp_path / "new")]
+    assert found == [("pump", 200, False), ("b", 50, False), ("pump", 30, True)]
+    assert errors.count(f"Reading {a.port}") == 1
+
+
+def test_status_and_metrics_follow_a_gateway_through_health_trouble_and_its_end(
+    spawn, lampyr, lampyr_device, status, web
+):
+    assert status()["exit"] == 2
+    device, port = lampyr_device(rows=3000), free_port()
+    gateway = spawn(
+        "run", "--port", device.port, "--to", web.url, "--window=250", "--metrics", f"127.0.0.1:{port}"
+    )
+    eventually(lambda: len(web.summaries()) == 12 and status()["uplinks"][web.url]["backlog"] == 0)
+    found = status()
+    assert (found["exit"], found["nodes"]["pump"]["rows"], found["nodes"]["pump"]["learning"]) == (
+        0,
+        3000,
+        False,
+    )
+    assert found["nodes"]["pump"]["mode"] == web.summaries()[-1]["current_mode"]
+    assert all(each in lampyr("status").stdout for each in ("Healthy", "3,000", "s ago", device.port))
+    assert (
+        'lampyr_node_rows_total{node="pump"} 3000.0'
+        in httpx.get(f"http://127.0.0.1:{port}", trust_env=False).text
+    )
+    device.unplug()
+    eventually(lambda: status()["problems"] == [f"{device.port}: no such port"])
+    assert status()["exit"] == 1
+    stop(gateway)
+    assert (status()["exit"], bool(status()["uplinks"][web.url]["delivered_at"])) == (2, True)
+
+
+def test_systemd_hears_of_readiness_and_progress_and_the_journal_gets_priorities(spawn, tmp_path):
+    with closing(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)) as systemd:
+        systemd.bind(f"\0lampyr-test-{os.getpid()}")
+        systemd.settimeout(60)
+        gateway = spawn(
+            "run",
+            "--port",
+            tmp_path / "x",
+            NOTIFY_SOCKET=f"@lampyr-test-{os.getpid()}",
+            WATCHDOG_USEC="100000",
+        )
+        assert [systemd.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+        gateway.terminate()
+        eventually(lambda: systemd.recv(99) == b"STOPPING=1")
+
+
+def test_a_message_that_repeats_is_left_out_and_counted(capfd, monkeypatch):
+    monkeypatch.setenv("JOURNAL_STREAM", f"{os.fstat(2).st_dev}:{os.fstat(2).st_ino}")
+    now, log = [0], logging.Logger("test")
+    log.addHandler(LogHandler(lambda: now[0]))
+    for now[0] in range(601):
+        log.warning("%s is gone", "a")
+    log.error("%s is gone", "b\nc")
+    lines = capfd.readouterr().err.splitlines()
+    assert lines[10:] == ["<4>a is gone (590 like it were left out)", "<3>b", "<3>c is gone"]
+
+
+def test_the_installed_files_satisfy_systemd_and_the_settings_are_kept(lampyr, tmp_path):
+    require(shutil.which("systemd-analyze"), "systemd is not installed")
+    given = "--port", "/dev/serial/by-id/usb-Pico", "--to", "file:/srv/my data/out", "--event", 'state="A"'
+    assert lampyr("service", "install", "--root", tmp_path, *given).exit_code == 0
+    units = sorted((tmp_path / "etc/systemd/system").iterdir())
+    verdict = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
+    assert (verdict.returncode, verdict.stdout + verdict.stderr, len(units)) == (0, "", 2)
+    subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=25", units[1]], check=True)
+    assert 'ReadWritePaths="-/srv/my data"' in units[1].read_text()
+    settings = tmp_path / "etc/lampyr/gateway.toml"
+    assert tomllib.loads(settings.read_text()) == {"port": [given[1]], "to": [given[3]], "event": [given[5]]}
+    assert [each.stat().st_mode & 0o777 for each in sorted(settings.parent.iterdir())] == [0o640, 0o600]
+    settings.write_text(mine := settings.read_text().replace("\n# ", "\n"))
+    assert (lampyr("service", "install", "--root", tmp_path).exit_code, settings.read_text()) == (0, mine)
+    assert "is kept" in lampyr("service", "install", "--root", tmp_path, "--port=x").stderr
+
+
+def test_a_dry_run_changes_nothing_and_builds_before_it_restarts(lampyr, tmp_path):
+    shown = lampyr("service", "install", "--dry-run", "--root", tmp_path).stdout
+    assert (
+        shown.index("lampyr compile")
+        < shown.index("/etc/systemd/system")
+        < shown.index("$ systemctl restart")
+    )
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_udev_rule_names_only_the_configured_sensors(monkeypatch):
+    monkeypatch.setattr(devices, "matching", lambda pattern: ["/dev/ttyACM0"])
+    monkeypatch.setattr(devices, "is_modem", lambda path: path == "/dev/ttyUSB2")
+    monkeypatch.setattr(
+        devices, "lasting_name", lambda path: None if "9" in path else f"/dev/serial/by-path/{path[-4:]}"
+    )
+    ports = [
+        "/dev/ttyACM*",
+        "/dev/ttyUSB2",
+        "/dev/ttyUSB9",
+        "/dev/serial/by-id/usb-Pico",
+        '/dev/serial/x",RUN+="y',
+    ]
+    rules = [
+        line for line in files.udev_rules(load_config(None, {"port": ports})).splitlines() if line[0] != "#"
+    ]
+    assert [line.split('"')[5] for line in rules] == ["serial/by-path/ACM0", "serial/by-id/usb-Pico"]

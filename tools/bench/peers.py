@@ -1,0 +1,70 @@
+"""Scripts that read a port, for the gateway to be set beside: python -m tools.bench.peers NAME PORT...
+
+Each keeps what it has counted in the file that $COUNT names, for the benchmark to watch.
+"""
+
+import mmap
+import os
+import select
+import sys
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+import serial
+
+
+def chunks(paths: list[str]) -> Iterator[tuple[int, bytes]]:
+    ports, poller = [serial.Serial(path, timeout=0) for path in paths], select.poll()
+    for port in ports:
+        poller.register(port, select.POLLIN)
+    while True:
+        for descriptor, _ in poller.poll():
+            yield descriptor, os.read(descriptor, 1 << 16)
+
+
+def only_reading(paths: list[str]) -> Iterator[int]:
+    """Counts bytes."""
+    return (len(data) for _, data in chunks(paths))
+
+
+def bulk(paths: list[str]) -> Iterator[int]:
+    """Parses 64 KB of JSON lines at a time into structs, and keeps numpy statistics."""
+    held: dict[int, bytearray] = {}
+    decoder, totals = None, []
+    for descriptor, data in chunks(paths):
+        buffer = held.setdefault(descriptor, bytearray())
+        buffer += data
+        if len(buffer) < 1 << 16 and not buffer.endswith(b"\n\n"):  # the benchmark ends with a blank line
+            continue
+        lines, _, held[descriptor] = buffer.rpartition(b"\n")
+        if decoder is None:
+            names = msgspec.json.decode(lines.split(None, 1)[0])
+            decoder = msgspec.json.Decoder(
+                msgspec.defstruct("Row", [(name, float) for name in names], gc=False)
+            )
+        if rows := decoder.decode_lines(lines):
+            table = np.array(list(map(msgspec.structs.astuple, rows)))
+            totals[:] = table.min(axis=0), table.max(axis=0), table.sum(axis=0), (table * table).sum(axis=0)
+        yield len(lines) + 1
+
+
+def blocking(paths: list[str]) -> Iterator[int]:
+    """Wakes for each line, parses it, and keeps each channel's count, sums and extremes."""
+    port, rest, totals = serial.Serial(paths[0]), b"", {}
+    while True:
+        data = port.read(1)
+        data += port.read(port.in_waiting)
+        *lines, rest = (rest + data).split(b"\n")
+        for line in filter(bytes.strip, lines):
+            for name, x in msgspec.json.decode(line).items():
+                count, total, squares, least, most = totals.get(name) or (0, 0.0, 0.0, x, x)
+                totals[name] = count + 1, total + x, squares + x * x, min(least, x), max(most, x)
+        yield len(data)
+
+
+if __name__ == "__main__":
+    with open(os.environ["COUNT"], "r+b") as file:
+        count = memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
+    for size in globals()[sys.argv[1]](sys.argv[2:]):
+        count[0] += size
