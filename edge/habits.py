@@ -62,8 +62,8 @@ class Habits:
     def watch(self, rows: F64) -> F64:
         """Take note of the next rows. Returns a copy without the readings of stuck sensors."""
         self.table = widened(self.table, rows.shape[1], 0)
-        live = rows.copy()
-        signals.watch(live, self.table)
+        live = np.empty_like(rows)
+        signals.watch(rows, self.table, live)
         return live
 
     def skip(self) -> None:

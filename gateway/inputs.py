@@ -11,7 +11,7 @@ from gateway.config import BusConfig, Config, PortConfig
 from gateway.decoding.names import clean
 from gateway.errors import GatewayError
 from gateway.sources import devices
-from gateway.sources.port import STANDARD_INPUT, Port
+from gateway.sources.port import MAX_WAITING_BYTES, STANDARD_INPUT, Port
 from gateway.sources.stream import PortStream
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ log = logging.getLogger("lampyr.port")
 
 MAX_PORTS = 128
 _SCAN_S = 1.0
+_ALL_WAITING_BYTES = 16 << 20  # read and not yet decoded, shared among the ports
 
 
 class Wiring:
@@ -159,6 +160,8 @@ class Inputs:
         One that has none takes the place of a port that has gone, as the same board under another name.
         """
         self._scan_due_s = self._clock() + _SCAN_S
+        for port in (each.port for each in self._streams):
+            port.room_bytes = min(_ALL_WAITING_BYTES // len(self._streams), MAX_WAITING_BYTES)
         if not self._patterns:
             return
         paths = [each.port.path for each in self._streams] + [each.path for each in self._config.modbus]

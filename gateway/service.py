@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from random import SystemRandom
 
+from gateway import libc
 from gateway.clock import Clock
 from gateway.config import Config, address
 from gateway.core import Core, Watcher
@@ -21,7 +22,7 @@ from kernels.loading import load_all
 
 log = logging.getLogger("lampyr.gateway")
 
-_LONGEST_WAIT_S = 0.25  # a turn costs much the same for one row as for a thousand
+_LONGEST_WAIT_S = 0.5  # a turn costs much the same for one row as for a thousand
 _BYTES_A_TURN = 1 << 20  # what the wait is shortened to keep to
 
 
@@ -56,6 +57,7 @@ class Service:
                 stack.enter_context(serving(*address("metrics", self._config.metrics), self.status))
             stack.enter_context(answering(self._folder, self.status))
             load_all()
+            libc.reuse_memory()
             self._inputs.start()
             self._dispatch.start()
             systemd.notify("READY=1")

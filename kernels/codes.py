@@ -22,7 +22,10 @@ def blank_codes(rows: F64, seen: F64, counts: I64) -> int:
     """Make each code NaN where it stands apart from its column's earlier values, and count it by (code, column)."""
     found = 0
     for i in range(len(rows)):
+        outside = False  # as a code that stands apart must be
         for c in range(rows.shape[1]):
+            outside |= (rows[i, c] < seen[LEAST, c]) | (rows[i, c] > seen[MOST, c])
+        for c in range(rows.shape[1] if outside else 0):
             x = rows[i, c]
             if x == 85 or x <= -127:
                 code = len(CODES) - 1

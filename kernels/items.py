@@ -1,8 +1,9 @@
 """Turns readings into items, and counts how common and how changeable each item is."""
 
+import numpy as np
+
 from kernels.arrays import F64, I64, U8, Mask
 from kernels.loading import kernel
-from kernels.scalars import unsigned
 
 ABSENT, MIDDLE, LOW, HIGH, FIRST_WORD = range(5)  # a reading's code
 
@@ -21,10 +22,23 @@ def classify(rows: F64, cuts: F64, is_word: Mask, codes: U8) -> None:
 @kernel("void(u1[:,:], b1[:], out u1[:], out i8[:,:], out i8[:,:])")
 def tally(codes: U8, skipped: Mask, last: U8, counts: I64, starts: I64) -> None:
     """Add the rows that are not skipped to `counts` (codes, columns), and each run's first row to `starts`."""
+    width = codes.shape[1]
+    seen = np.zeros(
+        (len(counts), 2, width), np.int32
+    )  # by whether a run starts, so that a reading is one sum
+    places, before = np.empty(width, np.uint32), last.astype(np.uint32)
+    flat = seen.reshape(-1)
     for i in range(len(codes)):
         if not skipped[i]:
-            for c in range(codes.shape[1]):
-                code = codes[i, c]
-                counts[unsigned(code), c] += 1
-                starts[unsigned(code), c] += code != last[c]
-                last[c] = code if code != ABSENT else last[c]
+            for c in range(width):
+                code, was = codes[i, c], before[c]
+                places[c] = (2 * code + (code != was)) * width + c
+                before[c] = code if code != ABSENT else was
+            for c in range(width):
+                flat[places[c]] += 1
+    for c in range(width):
+        last[c] = before[c]
+    for code in range(len(counts)):
+        for c in range(width):
+            counts[code, c] += seen[code, 0, c] + seen[code, 1, c]
+            starts[code, c] += seen[code, 1, c]

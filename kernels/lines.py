@@ -22,7 +22,7 @@ from kernels.parsing import (
     read_stamp,
     text_end,
 )
-from kernels.scalars import byte, i64, unsigned
+from kernels.scalars import byte, i64, le64, unsigned
 
 # Columns of `steps`. STOP is the byte that ends a value, and IN_TABLE allows quotes, padding and empty
 # cells. OPTION is a number's decimal mark plus 256 times the first byte of its thousands separator, or the
@@ -41,21 +41,16 @@ DONE, FULL, UNKNOWN_LINE, NEW_WORD = range(4)
 @helper()
 def _lost_its_point(value: float, decimals: int, points: F64, column: Any) -> bool:
     """Whether 2304 is 23.04, in a column that has long had two decimals. A real spike would have them too."""
-    if decimals == points[column, DECIMALS]:
-        points[column, STREAK] += 1
-    elif decimals >= 0:
-        # A printer that drops zeros also gives one decimal for a while, so that takes longer to believe.
-        long = points[column, STREAK] >= (10 if points[column, DECIMALS] > 1 else 80)
-        if decimals == 0 and long and points[column, DOUBTS] < 3:
-            latest, restored = (
-                points[column, LATEST],
-                value / POWERS[min(abs(int(points[column, DECIMALS])), 308)],
-            )
-            near = abs(restored - latest) < abs(latest) / 2 + (abs(restored) >= 1)
-            if near and abs(value) >= 10 and abs(restored - latest) < abs(value - latest) / 8:
-                points[column, DOUBTS] += 1
-                return True
-        points[column, DECIMALS], points[column, STREAK] = decimals, 1
+    usual, streak = i64(points[column, DECIMALS]), i64(points[column, STREAK])
+    # A printer that drops zeros also gives one decimal for a while, so that takes longer to believe.
+    if (decimals == 0) & (usual > 0) and streak >= (10 if usual > 1 else 80) and points[column, DOUBTS] < 3:
+        latest, restored = points[column, LATEST], value / POWERS[min(usual, 308)]
+        near = abs(restored - latest) < abs(latest) / 2 + (abs(restored) >= 1)
+        if near and abs(value) >= 10 and abs(restored - latest) < abs(value - latest) / 8:
+            points[column, DOUBTS] += 1
+            return True
+    if decimals >= 0:
+        points[column, DECIMALS], points[column, STREAK] = decimals, streak * (decimals == usual) + 1
     points[column, LATEST], points[column, DOUBTS] = value, 0
     return False
 
@@ -91,6 +86,20 @@ def _skip_blanks(data: U8, at: int, stop: int) -> int:
 
 
 @helper()
+def _starts_with(data: U8, at: int, text: U8, start: int, end: int) -> bool:
+    """Whether text[start:end], which holds no line end, comes at `at`."""
+    if end - start >= 8 and at + end - start <= len(data):  # by eights, of which the last may overlap
+        while end - start > 8:
+            if le64(data, at) != le64(text, start):
+                return False
+            at, start = at + 8, start + 8
+        return bool(le64(data, at + end - start - 8) == le64(text, end - 8))
+    while start < end and byte(data, at) == byte(text, start):
+        at, start = at + 1, start + 1
+    return start == end
+
+
+@helper()
 def _match(
     data: U8,
     at: int,
@@ -108,10 +117,9 @@ def _match(
     while True:
         spec = steps[unsigned(step)]
         step += 1
-        for offset in range(spec[TEXT_START], spec[TEXT_END]):
-            if byte(data, at) != byte(text, offset):
-                return -1, seconds
-            at += 1
+        if not _starts_with(data, at, text, spec[TEXT_START], spec[TEXT_END]):
+            return -1, seconds
+        at += spec[TEXT_END] - spec[TEXT_START]
         kind, stop, in_table = spec[KIND], i64(spec[STOP]), spec[IN_TABLE] > 0
         if kind == FINISH:
             while byte(data, at) in (SPACE, TAB, 0):

@@ -6,6 +6,7 @@ import numpy as np
 
 from kernels.arrays import F64, I64, Mask
 from kernels.loading import helper, kernel
+from kernels.scalars import unsigned
 
 CERTAINTY, DISTANCE, CUT = range(3)  # columns of what `find_gaps` gives
 # Rows of a profile: the 10%, 90% and 50% quantiles, then spreads about the last.
@@ -212,15 +213,25 @@ def reach(now: F64, then: F64, floor: F64, used: Mask, bounds: F64, known: Mask)
                 )
 
 
+@helper()
+def _excess(row: F64, bounds: F64, c: int) -> float:
+    """In spreads past the usual; NaN if the row or the mode lacks the column."""
+    under, over = (bounds[0, c] - row[c]) * bounds[2, c], (row[c] - bounds[1, c]) * bounds[3, c]
+    excess: float = under if under > over else over
+    return excess
+
+
 @helper(reorder=True)
-def _surprise(row: F64, bounds: F64) -> tuple[float, int]:
-    total, used = 0.0, 0
+def _surprise(row: F64, bounds: F64) -> float:
+    """NaN if the row and the mode have no column in common."""
+    total = 0.0
     for c in range(len(row)):
-        under, over = (bounds[0, c] - row[c]) * bounds[2, c], (row[c] - bounds[1, c]) * bounds[3, c]
-        excess = under if under > over else over
+        excess = _excess(row, bounds, c)
         total += excess * excess if excess > 0 else 0.0
-        used += excess == excess
-    return total, used
+    for c in range(len(row)):
+        if _excess(row, bounds, c) == _excess(row, bounds, c):
+            return total
+    return np.nan
 
 
 @helper()
@@ -256,20 +267,31 @@ def _odds(row: F64, a: F64, b: F64) -> float:
     return odds
 
 
+@helper()
+def _assign(rows: F64, profiles: F64, bounds: F64, witnesses: I64, labels: I64) -> None:
+    """A mode's witness is a column that lately ruled it out alone. It is asked first, and replaced if it fails."""
+    for i in range(len(rows)):
+        row, best, sure = rows[i], EMPTY, True
+        for mode in range(len(profiles)):
+            excess = _excess(row, bounds[mode], unsigned(witnesses[mode]))
+            if excess * abs(excess) > _SURPRISE:
+                best = max(best, UNKNOWN)
+                continue
+            surprise = _surprise(row, bounds[mode])
+            if surprise > _SURPRISE:
+                best, following = max(best, UNKNOWN), witnesses[mode] + 1
+                witnesses[mode] = following * (following < len(row))
+            elif surprise == surprise:
+                odds = _odds(row, profiles[mode], profiles[best]) if best >= 0 else np.inf
+                sure = odds > 1 or (sure and odds == odds)
+                best = mode if odds > 1 else best
+        labels[i] = best if sure else EMPTY
+
+
 @kernel("void(f8[:,:], f8[:,:,:], f8[:,:,:], out i8[:])")
 def assign(rows: F64, profiles: F64, bounds: F64, labels: I64) -> None:
     """The likeliest of the modes that can reach each row. NaN, in a row or a mode, leaves a column out.
 
     bounds (modes, 4, columns) holds the low and high ends of the usual, and the inverse spreads past them.
     """
-    for i in range(len(rows)):
-        row, best, sure = rows[i], EMPTY, True
-        for mode in range(len(profiles)):
-            surprise, used = _surprise(row, bounds[mode])
-            if used and surprise > _SURPRISE:
-                best = max(best, UNKNOWN)
-            elif used:
-                odds = _odds(row, profiles[mode], profiles[best]) if best >= 0 else np.inf
-                sure = odds > 1 or (sure and odds == odds)
-                best = mode if odds > 1 else best
-        labels[i] = best if sure else EMPTY
+    _assign(rows, profiles, bounds, np.zeros(len(profiles), np.int64), labels)

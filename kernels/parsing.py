@@ -6,7 +6,7 @@ import numpy as np
 
 from kernels.arrays import I64, U8
 from kernels.loading import helper
-from kernels.scalars import byte, unsigned
+from kernels.scalars import byte, i64, le64, unsigned
 
 YEAR, MONTH, DAY, HOUR, MINUTE, SECOND = range(1, 7)
 LETTER = 1  # in place of a number's marks: the value may also be t or f
@@ -35,6 +35,8 @@ def _packed(*words: str) -> I64:
 _MISSING, _MONTHS = _packed(*MISSING_WORDS), _packed(*MONTHS)
 _TRUE, _FALSE, _AM, _PM = _packed("true", "false", "am", "pm").tolist()
 _T, _F = b"tf"
+_EACH, _TOPS, _PLACES = np.array([0x0101010101010101, 0x8080808080808080, 0x0001020304050607], np.uint64)
+_U7, _U8, _U56 = np.array([7, 8, 56], np.uint64)
 POWERS = np.array([float(f"1e{power}") for power in range(309)])
 TAB, LF, _CR, SPACE, QUOTE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _BACKSLASH, _E = b'\t\n\r "+,-.0\\e'
 
@@ -105,8 +107,47 @@ def _past_grouping(data: U8, at: int) -> int:
 
 
 @helper()
+def _lowest_byte(flags: Any) -> Any:
+    """Which of eight bytes is the first to have its top bit set, if any has."""
+    return ((flags & -flags) >> _U7) * _PLACES >> _U56
+
+
+@helper()
+def _above(word: Any, most: int) -> Any:
+    """The top bit of each byte that is above `most`."""
+    return ((word & ~_TOPS) + _EACH * unsigned(127 - most) | word) & _TOPS
+
+
+@helper()
+def _short_number(data: U8, at: int, marks: int) -> tuple[int, float, int]:
+    """As `read_number`, for up to seven plain characters, as most readings are; -1 for anything else.
+
+    It takes them as one word, so there is no branch on their count for the processor to guess wrong.
+    """
+    word, negative = unsigned(le64(data, at)), byte(data, at) == _MINUS
+    digits = word ^ _EACH * unsigned(_ZERO) ^ unsigned((_MINUS ^ _ZERO) * negative)
+    others, unmarked = _above(digits, 9), _above(word ^ _EACH * unsigned(marks & 255), 0)
+    size, whole = i64(_lowest_byte(others & unmarked)), i64(_lowest_byte(others))
+    after, marked = byte(data, at + size), whole < size
+    twice = marked & (i64(_lowest_byte(others & others - unsigned(1))) < size)
+    if (size == 0) | (whole == negative) | twice | (after | 32 == _E) | (after == marks >> 8):
+        return -1, 0.0, 0
+    front = (unsigned(1) << unsigned(8 * (whole + 1) * marked)) - unsigned(1)
+    digits = (digits << _U8 & front | digits & ~front) << unsigned(64 - 8 * size)  # over the mark
+    digits = (digits * unsigned(10) + (digits >> _U8)) & unsigned(0x00FF00FF00FF00FF)
+    digits = (digits * unsigned(100) + (digits >> unsigned(16))) & unsigned(0x0000FFFF0000FFFF)
+    digits = (digits * unsigned(10000) + (digits >> unsigned(32))) & unsigned(0xFFFFFFFF)
+    decimals = (size - whole - 1) * marked
+    return at + size, i64(digits) * (1 - 2 * negative) / POWERS[unsigned(decimals)], decimals
+
+
+@helper()
 def read_number(data: U8, at: int, marks: int, stop: int) -> tuple[int, float, int]:
     """Returns the position after the number, or -1; its value; and its decimals, or -1 if it has no digits."""
+    if at + 8 <= len(data):
+        end, value, decimals = _short_number(data, at, marks)
+        if end >= 0:
+            return end, value, decimals
     negative = byte(data, at) == _MINUS
     at += negative | (byte(data, at) == _PLUS)
     start, digits, power, mark, grouping = at, 0, 0, marks & 255, marks >> 8

@@ -23,90 +23,106 @@ STUCK_ROWS = 20
 SATURATING = 3  # a sensor that has frozen this often, and come back, is at the end of its range and not stuck
 _HUGE = 1e100  # beyond any sensor, and small enough to square. Models see nothing larger
 _SPIKE = 8  # times the movement of the rows around it
+# Columns that are worked on at once. Their running values sit in a table of this fixed width, since only then
+# can the compiler see that its rows do not overlap, and put the columns in vectors.
+_LANES = 48
+
+
+@helper()
+def _copy(source: F64, first: int, target: F64, start: int, count: int) -> None:
+    """So many columns, from `first` on, to those from `start` on."""
+    for row in range(min(len(source), len(target))):
+        for c in range(count):
+            target[row, start + c] = source[row, first + c]
 
 
 @kernel("void(f8[:,:], out f8[:,:])")
 def measure(rows: F64, moments: F64) -> None:
     """Each column's moments, skipping NaN. The second pass keeps them exact under a large offset."""
-    count, least, most, mean, squares = (
-        moments[COUNT],
-        moments[LEAST],
-        moments[MOST],
-        moments[MEAN],
-        moments[SQUARES],
-    )
-    moments[:] = 0
-    least[:], most[:] = np.inf, -np.inf
-    excess = np.zeros(len(count))
-    for row in rows:
-        for c in range(len(row)):
-            x = row[c]
-            count[c] += x == x
-            mean[c] += x if x == x else 0.0
-        for c in range(len(row)):
-            least[c] = min(least[c], row[c] if row[c] == row[c] else np.inf)
-            most[c] = max(most[c], row[c] if row[c] == row[c] else -np.inf)
-    for c in range(len(count)):
-        mean[c] /= max(count[c], 1)
-    for row in rows:
-        for c in range(len(row)):
-            offset = row[c] - mean[c] if row[c] == row[c] else 0.0
-            excess[c] += offset
-            squares[c] += offset * offset
-    for c in range(len(count)):
-        mean[c] += excess[c] / max(count[c], 1)
-        squares[c] = max(squares[c] - excess[c] * excess[c] / max(count[c], 1), 0.0)
+    m, excess = np.empty((SQUARES + 2, _LANES)), SQUARES + 1
+    for first in range(0, rows.shape[1], _LANES):
+        lanes = min(_LANES, rows.shape[1] - first)
+        for c in range(lanes):
+            m[COUNT, c] = m[MEAN, c] = m[SQUARES, c] = m[excess, c] = 0
+            m[LEAST, c], m[MOST, c] = np.inf, -np.inf
+        for i in range(len(rows)):
+            for c in range(lanes):
+                x, least, most = rows[i, unsigned(first + c)], m[LEAST, c], m[MOST, c]
+                m[COUNT, c] += 1.0 if x == x else 0.0
+                m[MEAN, c] += x if x == x else 0.0
+                m[LEAST, c], m[MOST, c] = x if x < least else least, x if x > most else most
+        for c in range(lanes):
+            m[MEAN, c] /= max(m[COUNT, c], 1)
+        for i in range(len(rows)):
+            for c in range(lanes):
+                x, mean = rows[i, unsigned(first + c)], m[MEAN, c]
+                offset = x - mean if x == x else 0.0
+                m[excess, c] += offset
+                m[SQUARES, c] += offset * offset
+        for c in range(lanes):
+            m[MEAN, c] += m[excess, c] / max(m[COUNT, c], 1)
+            m[SQUARES, c] = max(m[SQUARES, c] - m[excess, c] ** 2 / max(m[COUNT, c], 1), 0.0)
+        _copy(m, 0, moments, first, lanes)
 
 
 @helper()
-def _watch_column(rows: F64, c: int, start: int, end: int, habits: F64) -> None:
-    h = habits[:, c]
-    last, second, third, run = h[LAST], h[SECOND], h[THIRD], int(h[RUN])
-    step, leap, risen = h[STEP] or np.inf, h[LEAP], h[RISEN]
-    # Counted as integers: adding a comparison to a float compiles to a branch, which noise makes unpredictable.
-    readings, rises, falls = int(h[READINGS]), int(h[RISES]), int(h[FALLS])
-    echoes, others = int(h[ECHOES]), int(h[OTHERS])
-    size, travel, froze, stuck = h[SIZE], h[TRAVEL], h[FROZE], h[STUCK]
-    for at in range(start, end):
-        i = unsigned(at)
-        x = rows[i, c]
-        if not abs(x) <= _HUGE:
-            if x != x:
-                continue
-            x = rows[i, c] = math.copysign(_HUGE, x)
-        if run == 0:
-            last = second = third = x
-        readings, others = readings + 1, others + ((x != 0) & (x != 1))
-        leap = max(leap, min(abs(last - second), abs(x - third)))
-        if x != last:
-            risen += x if 0 <= x < last / 2 else x - last
-            rises, falls, size = rises + (x > last), falls + (x < last), size + abs(x)
-            step, travel, run, stuck = min(step, abs(x - last)), travel + abs(x - last), 0, 0
-        last, second, third, run = x, last, second, run + 1
-        echoes += run == 2
-        moves = rises + falls
-        if run == STUCK_ROWS and moves >= 30 and echoes < 0.1 * moves and abs(x) > 0.05 * size / moves:
-            froze, stuck = froze + 1, froze + 1 < SATURATING
-            for earlier in range(max(0, at - STUCK_ROWS + 1), at if stuck else 0):
-                rows[earlier, c] = np.nan
-        if stuck:
-            rows[i, c] = np.nan
-    h[LAST], h[SECOND], h[THIRD], h[RUN] = last, second, third, run
-    h[STEP], h[LEAP], h[RISEN] = step if step < np.inf else 0, leap, risen
-    h[READINGS], h[RISES], h[FALLS], h[ECHOES], h[OTHERS] = readings, rises, falls, echoes, others
-    h[SIZE], h[TRAVEL], h[FROZE], h[STUCK] = size, travel, froze, stuck
+def _note(x: float, h: F64, c: int) -> bool:
+    """Take one reading into column c's habits, with no branch. True if its run has just become suspect."""
+    present, run, step, leap, stuck = x == x, h[RUN, c], h[STEP, c], h[LEAP, c], h[STUCK, c]
+    last, second, third = h[LAST, c], h[SECOND, c], h[THIRD, c]
+    fresh = present & (run == 0)
+    last, second, third = x if fresh else last, x if fresh else second, x if fresh else third
+    change, before, across = abs(x - last), abs(last - second), abs(x - third)
+    moved, lasted = change > 0, before if before < across else across
+    run = 1.0 if moved else run + 1 if present else run
+    h[RUN, c], h[STUCK, c] = run, 0.0 if moved else stuck
+    h[STEP, c] = change if moved & ((change < step) | (step == 0)) else step
+    h[LEAP, c] = lasted if lasted > leap else leap
+    h[READINGS, c] += 1.0 if present else 0.0
+    h[OTHERS, c] += 1.0 if present & (x != 0) & (x != 1) else 0.0
+    h[ECHOES, c] += 1.0 if present & (run == 2) else 0.0
+    h[RISES, c] += 1.0 if x > last else 0.0
+    h[FALLS, c] += 1.0 if x < last else 0.0
+    h[SIZE, c] += abs(x) if moved else 0.0
+    h[TRAVEL, c] += change if moved else 0.0
+    h[RISEN, c] += (x if (x >= 0) & (x < last / 2) else x - last) if moved else 0.0
+    h[THIRD, c], h[SECOND, c] = second if present else third, last if present else second
+    h[LAST, c] = x if present else last
+    return bool(present & (run == STUCK_ROWS))
 
 
-@kernel("void(out f8[:,:], out f8[:,:])")
-def watch(rows: F64, habits: F64) -> None:
-    """Note how each column moves, and blank the readings of a stuck one.
+@helper()
+def _has_frozen(h: F64, c: int) -> bool:
+    moves = h[RISES, c] + h[FALLS, c]
+    lively = moves >= 30 and h[ECHOES, c] < 0.1 * moves
+    return bool(h[RUN, c] == STUCK_ROWS and lively and abs(h[LAST, c]) > 0.05 * h[SIZE, c] / moves)
+
+
+@kernel("void(f8[:,:], out f8[:,:], out f8[:,:])")
+def watch(rows: F64, habits: F64, live: F64) -> None:
+    """Note how each column moves, and copy the rows to `live` without the readings of a stuck one.
 
     Stuck is a long run of one value in a column that otherwise hardly ever repeats. A value near zero is
     exempt: that is how an idle machine reads.
     """
-    for start in range(0, len(rows), 128):  # so many stay in the cache while each column is walked
-        for c in range(rows.shape[1]):
-            _watch_column(rows, c, start, min(start + 128, len(rows)), habits)
+    h = np.empty((STUCK + 1, _LANES))
+    for first in range(0, rows.shape[1], _LANES):
+        lanes = min(_LANES, rows.shape[1] - first)
+        _copy(habits, first, h, 0, lanes)
+        for i in range(len(rows)):
+            suspect = False
+            for c in range(lanes):
+                x = rows[i, unsigned(first + c)]
+                x = _HUGE if x > _HUGE else -_HUGE if x < -_HUGE else x
+                suspect |= _note(x, h, c)
+                live[i, unsigned(first + c)] = np.nan if h[STUCK, c] else x
+            for c in range(lanes if suspect else 0):
+                if rows[i, first + c] == rows[i, first + c] and _has_frozen(h, c):
+                    h[FROZE, c] += 1
+                    h[STUCK, c] = h[FROZE, c] < SATURATING
+                    for earlier in range(max(0, i - STUCK_ROWS + 1), i + 1 if h[STUCK, c] else 0):
+                        live[earlier, first + c] = np.nan
+        _copy(h, 0, habits, first, lanes)
 
 
 @kernel("void(f8[:,:], f8[:], out b1[:])")

@@ -1,4 +1,4 @@
-"""Reads one serial port on a thread of its own, so that no commit or model fit lets its buffer overflow."""
+"""Keeps one serial port open, and holds its bytes until the gateway takes them."""
 
 import errno
 import io
@@ -15,17 +15,16 @@ from functools import partial
 
 import serial
 
+from gateway import libc
 from gateway.config import PortConfig
+from gateway.sources import drain
 
 log = logging.getLogger("lampyr.port")
 
 STANDARD_INPUT = "-"
-MAX_WAITING_BYTES = 4 << 20  # past this the port is left unread until the gateway catches up
-_LONGEST_WAIT_S = 0.1
-_IDLE_S = 2.0
+MAX_WAITING_BYTES = 4 << 20
 _RETRY_S = 0.25
-_READ_BYTES, _READS_A_CHUNK = 4096, 16
-_COMFORTABLE_BYTES = 1024  # a tty holds 4 KB
+_CHUNK_BYTES = 1 << 16
 _FIRST_LOOK_S = 0.02
 
 
@@ -60,17 +59,19 @@ def explain(error: Exception) -> str:
 class Port:
     """Opens the port, and opens it again whenever it is lost, until `stop`. Collect its bytes with `take`.
 
-    Another thread may set `path`, which is looked up at each try, and `reopen_after_s`.
+    Another thread may set `path`, which is looked up at each try, `reopen_after_s` and `room_bytes`.
     """
 
     def __init__(self, path: str, baud: int, settings: PortConfig, clock: Callable[[], float]) -> None:
         make_serial(path, baud, settings)
         self.path, self.baud, self.is_open, self.trouble = path, baud, path == STANDARD_INPUT, ""
         self.reopen_after_s = math.inf  # of silence: a link can die with no error
+        self.room_bytes = MAX_WAITING_BYTES  # past this the port is left unread until the gateway catches up
         self._settings, self._clock = settings, clock
         self._chunks: deque[Chunk] = deque()
         self.read_bytes = self._taken_bytes = 0  # each is written by one thread only
-        self._stopping, self._bell = threading.Event(), -1
+        self._stopping, self._waking = threading.Event(), threading.Event()
+        self._heard_s = math.nan
         self._thread = threading.Thread(
             target=self._read_input if path == STANDARD_INPUT else self._run, daemon=True
         )
@@ -86,20 +87,16 @@ class Port:
 
     @property
     def ended(self) -> bool:
-        return self._bell >= 0 and not self._thread.is_alive()
+        return self._thread.ident is not None and not (self._thread.is_alive() or self._stopping.is_set())
 
     def start(self) -> None:
-        self._bell = os.eventfd(0, os.EFD_CLOEXEC)  # ends a wait for bytes
         self._thread.start()
 
     def stop(self) -> None:
-        if self._bell >= 0:
-            self._stopping.set()
-            os.eventfd_write(self._bell, 1)
+        self._stopping.set()
+        self._waking.set()
+        if self._thread.ident is not None:
             self._thread.join(timeout=2)
-            if not self._thread.is_alive():
-                os.close(self._bell)
-            self._bell = -1
 
     def take(self, about_bytes: int) -> Chunk | None:
         """The oldest bytes, joined up as far as the next gap."""
@@ -131,68 +128,48 @@ class Port:
     def _read(self, port: serial.Serial) -> None:
         # A device that is heard at once was probably in the middle of a line. One that starts later was not.
         self._stopping.wait(_FIRST_LOOK_S)
-        first = port.read(_READ_BYTES)
-        self._keep([first or (b"\n" if self.read_bytes else b"")], after_gap=bool(first or self.read_bytes))
-        poller, read = self._ways_in(port)
-        wait_s = longest_s = min(_LONGEST_WAIT_S, 2 * _COMFORTABLE_BYTES * 10 / self.baud)
-        heard_s, size = self._clock(), 0
-        while True:
-            # Only a port that had nothing is waited on. A busy one is left to gather bytes.
-            ready = not size and poller and self._has_room() and poller.poll(_IDLE_S * 1000)
-            stopping = self._stopping.wait(wait_s if size or not poller or not self._has_room() else 0)
-            size = self._drain(read)
-            if stopping:
-                return
-            if size or not self._has_room():
-                heard_s = self._clock()
-            elif ready:
-                raise OSError("it has hung up")
-            elif self._clock() - heard_s > self.reopen_after_s:
-                self.reopen_after_s *= 2  # opening reboots many boards, so less and less often
-                raise OSError("it has fallen silent")
-            wait_s = min(max(wait_s * min(_COMFORTABLE_BYTES / (size + 1), 2), 0.0005), longest_s)
+        first = port.read(drain.TTY_BYTES)
+        self._keep(first or (b"\n" if self.read_bytes else b""), after_gap=bool(first or self.read_bytes))
+        descriptor, read = _way_in(port)
+        tap = drain.Tap(descriptor, self.baud, read, self._has_room, self._receive, self._waking)
+        self._heard_s = self._clock()
+        self._waking.clear()
+        with drain.shared().reading(tap):
+            if not self._stopping.is_set():
+                self._waking.wait()
+        if tap.error:
+            raise tap.error
+        while self._has_room() and (data := read()):
+            self._keep(data)
 
-    def _ways_in(self, port: serial.Serial) -> tuple["select.poll | None", Callable[[int], bytes]]:
-        """pyserial's `read` costs several times what the system's does, but some of its URLs have no descriptor."""
-        try:
-            return self._poller(port.fileno()), partial(os.read, port.fileno())
-        except io.UnsupportedOperation:
-            return None, port.read
-
-    def _poller(self, descriptor: int) -> "select.poll":
-        poller = select.poll()
-        for each in (descriptor, self._bell):
-            poller.register(each, select.POLLIN)
-        return poller
-
-    def _drain(self, read: Callable[[int], bytes]) -> int:
-        before, more = self.read_bytes, True
-        while more and self._has_room():
-            pieces, more = list[bytes](), False
-            try:
-                while len(pieces) < _READS_A_CHUNK and (data := read(_READ_BYTES)):
-                    pieces.append(data)
-                more = len(pieces) == _READS_A_CHUNK
-            except BlockingIOError:
-                pass
-            finally:
-                self._keep(pieces, after_gap=False)
-        return self.read_bytes - before
+    def _receive(self, data: bytes) -> None:
+        self._keep(data)
+        if data or not self._has_room():
+            self._heard_s = self._clock()
+        elif self._clock() - self._heard_s > self.reopen_after_s:
+            self.reopen_after_s *= 2  # opening reboots many boards, so less and less often
+            raise OSError("it has fallen silent")
 
     def _read_input(self) -> None:
-        poller = self._poller(0)
-        while not self._stopping.is_set():
-            if not self._has_room():
-                self._stopping.wait(0.01)
-            elif any(descriptor == 0 for descriptor, _ in poller.poll()):
-                if not (data := os.read(0, _READS_A_CHUNK * _READ_BYTES)):
+        """It may block, so it is not for the drain."""
+        while not self._stopping.wait(0 if self._has_room() else 0.01):
+            if self._has_room() and select.select([0], [], [], _RETRY_S)[0]:
+                if not (data := os.read(0, _CHUNK_BYTES)):
                     return
-                self._keep([data], after_gap=False)
+                self._keep(data)
 
     def _has_room(self) -> bool:
-        return self.waiting_bytes < MAX_WAITING_BYTES
+        return self.waiting_bytes < self.room_bytes
 
-    def _keep(self, pieces: list[bytes], after_gap: bool) -> None:
-        if data := b"".join(pieces):
+    def _keep(self, data: bytes, after_gap: bool = False) -> None:
+        if data:
             self.read_bytes += len(data)
             self._chunks.append(Chunk(data, now := self._clock(), now, after_gap))
+
+
+def _way_in(port: serial.Serial) -> tuple[int | None, Callable[[], bytes]]:
+    """pyserial's `read` costs several times what the system's does, but some of its URLs have no descriptor."""
+    try:
+        return port.fileno(), partial(libc.read, port.fileno())
+    except io.UnsupportedOperation:
+        return None, partial(port.read, _CHUNK_BYTES)

@@ -7,7 +7,7 @@ from kernels import items, signals
 def watched(column, pieces=1):
     rows, habits = np.array(column, float)[:, None], np.zeros((signals.STUCK + 1, 1))
     for piece in np.array_split(rows, pieces):
-        signals.watch(piece, habits)
+        signals.watch(piece.copy(), habits, piece)
     return rows[:, 0], habits[:, 0]
 
 

@@ -5,7 +5,8 @@ from threadpoolctl import threadpool_limits
 
 BENCHMARKS = (
     *("clustering", "modes", "selection", "counting", "waveforms"),
-    *("decoding", "reading", "simulation", "footprint", "uplink", "collector", "soak"),
+    *("decoding", "reading", "simulation", "throughput", "overflow"),
+    *("footprint", "uplink", "collector", "soak"),
 )
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -33,20 +35,23 @@ def _peak_megabytes(url: str, nodes: int, format: str, **environment: str) -> fl
         return reader.megabytes()
 
 
-def _cpu_share(reader: live.Reader, lines: list[bytes]) -> float:
-    """At 100 lines a second, after learning; or idle, with no lines."""
-    before, began = reader.cpu_s, time.monotonic()
-    reader.links[0].play(lines, 100) if lines else time.sleep(20)
-    return (reader.cpu_s - before) / (time.monotonic() - began)
-
-
 def _light_load(url: str) -> None:
-    lines = list(Device(sixteen(), "json", rows=9000, log=False))
-    with live.gateway(to=url, options=["--learn=3000", "--window=20s"]) as reader:
-        reader.links[0].play(lines[:5000], 230)
-        ours, idle = _cpu_share(reader, lines[5000:]), _cpu_share(reader, [])
-    with live.peer("blocking") as reader:
-        theirs = _cpu_share(reader, lines[:2000])
+    """The two run at once, since what a wake costs here changes from minute to minute."""
+
+    def shares(work: Callable[[], object]) -> list[float]:
+        before, began = [each.cpu_s for each in readers], time.monotonic()
+        work()
+        return [(each.cpu_s - was) / (time.monotonic() - began) for each, was in zip(readers, before)]
+
+    lines = list(Device(sixteen(), "json", rows=11_000, log=False))
+    with live.gateway(to=url, options=["--learn=3000"]) as gateway, live.peer("blocking") as script:
+        readers = gateway, script
+        gateway.links[0].play(lines[:5000], 80)  # one window, to learn from
+        with ThreadPoolExecutor() as pool:
+            ours, theirs = shares(
+                lambda: list(pool.map(lambda each: each.links[0].play(lines[5000:], 100), readers))
+            )
+        idle, _ = shares(lambda: time.sleep(20))
     table(
         "At 100 JSON lines a second: microseconds of CPU a line",
         ["Lampyr", "A blocking script"],

@@ -2,9 +2,11 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,15 +22,22 @@ class Reader:
 
     def __init__(self, command: list[str], links: list[PtyLink], folder: Path, **environment: str) -> None:
         self.links, self._folder, began = links, folder, time.perf_counter()
-        (folder / "count").write_bytes(bytes(8))
-        environment = os.environ | environment | {"COUNT": str(folder / "count")}
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", *command], env=environment, stderr=subprocess.DEVNULL
-        )
+        self.sent_rows, environment = 0, os.environ | environment
+        with (folder / "log").open("wb") as log:
+            self.process = subprocess.Popen([sys.executable, "-m", *command], env=environment, stderr=log)
+        threading.Thread(target=self._watch, daemon=True).start()
         for link in links:
             link.wait_for_reader()
         self.start_s = time.perf_counter() - began
         time.sleep(0.2)
+
+    def _watch(self) -> None:
+        """A link would wait for ever for a reader that has died."""
+        with (self._folder / "log").open() as log:
+            if self.process.wait() not in (0, -signal.SIGTERM):
+                print(log.read(), file=sys.stderr)
+                for link in self.links:
+                    link.interrupt()
 
     @property
     def cpu_s(self) -> float:
@@ -40,13 +49,19 @@ class Reader:
             / 1024
         )
 
-    def rows(self) -> int:
-        """A gateway's."""
-        return sum(node["rows"] for node in ask(self._folder / "state")["nodes"].values())
+    def nodes(self) -> list[dict]:
+        """A gateway's, as its status gives them."""
+        return list(ask(self._folder / "state")["nodes"].values())
 
-    def counted(self) -> int:
-        """A peer's."""
-        return int.from_bytes((self._folder / "count").read_bytes(), "little")
+    def rows(self) -> int:
+        return sum(node["rows"] for node in self.nodes())
+
+    def settle(self) -> None:
+        """Wait until it has done its work."""
+        before = -1.0
+        while (now := self.cpu_s) - before > 0.01:
+            before = now
+            time.sleep(0.55 if "lampyr" in self.process.args else 0.05)  # a gateway's longest turn
 
     def on_each(self, work: Callable[[int, PtyLink], object]) -> list[object]:
         with ThreadPoolExecutor(len(self.links)) as pool:

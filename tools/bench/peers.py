@@ -1,9 +1,5 @@
-"""Scripts that read a port, for the gateway to be set beside: python -m tools.bench.peers NAME PORT...
+"""Scripts that read a port, for the gateway to be set beside: python -m tools.bench.peers NAME PORT..."""
 
-Each keeps what it has counted in the file that $COUNT names, for the benchmark to watch.
-"""
-
-import mmap
 import os
 import select
 import sys
@@ -23,33 +19,32 @@ def chunks(paths: list[str]) -> Iterator[tuple[int, bytes]]:
             yield descriptor, os.read(descriptor, 1 << 16)
 
 
-def only_reading(paths: list[str]) -> Iterator[int]:
-    """Counts bytes."""
-    return (len(data) for _, data in chunks(paths))
+def only_reading(paths: list[str]) -> None:
+    for _ in chunks(paths):
+        pass
 
 
-def bulk(paths: list[str]) -> Iterator[int]:
+def bulk(paths: list[str]) -> None:
     """Parses 64 KB of JSON lines at a time into structs, and keeps numpy statistics."""
     held: dict[int, bytearray] = {}
     decoder, totals = None, []
     for descriptor, data in chunks(paths):
         buffer = held.setdefault(descriptor, bytearray())
         buffer += data
-        if len(buffer) < 1 << 16 and not buffer.endswith(b"\n\n"):  # the benchmark ends with a blank line
+        if len(buffer) < 1 << 16:
             continue
         lines, _, held[descriptor] = buffer.rpartition(b"\n")
         if decoder is None:
-            names = msgspec.json.decode(lines.split(None, 1)[0])
+            first = msgspec.json.decode(lines.split(None, 1)[0])
             decoder = msgspec.json.Decoder(
-                msgspec.defstruct("Row", [(name, float) for name in names], gc=False)
+                msgspec.defstruct("Row", [(name, float) for name in first], gc=False)
             )
         if rows := decoder.decode_lines(lines):
             table = np.array(list(map(msgspec.structs.astuple, rows)))
             totals[:] = table.min(axis=0), table.max(axis=0), table.sum(axis=0), (table * table).sum(axis=0)
-        yield len(lines) + 1
 
 
-def blocking(paths: list[str]) -> Iterator[int]:
+def blocking(paths: list[str]) -> None:
     """Wakes for each line, parses it, and keeps each channel's count, sums and extremes."""
     port, rest, totals = serial.Serial(paths[0]), b"", {}
     while True:
@@ -60,11 +55,7 @@ def blocking(paths: list[str]) -> Iterator[int]:
             for name, x in msgspec.json.decode(line).items():
                 count, total, squares, least, most = totals.get(name) or (0, 0.0, 0.0, x, x)
                 totals[name] = count + 1, total + x, squares + x * x, min(least, x), max(most, x)
-        yield len(data)
 
 
 if __name__ == "__main__":
-    with open(os.environ["COUNT"], "r+b") as file:
-        count = memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
-    for size in globals()[sys.argv[1]](sys.argv[2:]):
-        count[0] += size
+    globals()[sys.argv[1]](sys.argv[2:])

@@ -1,0 +1,114 @@
+"""One thread empties every open port, so that no commit or model fit lets a tty overflow."""
+
+import functools
+import os
+import select
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+TTY_BYTES = 4095  # what a tty holds
+_LONGEST_WAIT_S, _SHORTEST_WAIT_S, _IDLE_S = 0.1, 0.001, 2.0
+_SLACK_S = 0.05  # left for being late, or three quarters of the tty if that fills sooner
+_ROUNDS = 16
+
+
+@dataclass(eq=False)
+class Tap:
+    """An open port. The drain calls its functions, and ends it if one raises."""
+
+    descriptor: int | None  # some of pyserial's URLs have none
+    baud: int
+    read: Callable[[], bytes]  # does not wait
+    has_room: Callable[[], bool]
+    keep: Callable[[bytes], None]  # called at every look, also with nothing
+    ended: threading.Event
+    error: Exception | None = None
+    wait_s: float = _SHORTEST_WAIT_S  # that it can be left for
+    _pieces: list[bytes] = field(default_factory=list)
+
+    def draw(self) -> bool:
+        """Read once. True if there may be more."""
+        try:
+            if not (data := self.read()) and not self._pieces and self.descriptor is not None:
+                raise OSError("it has hung up")  # since it was said to be ready
+        except Exception as error:
+            self._end(error)
+            return False
+        self._pieces.append(data)
+        return len(data) >= TTY_BYTES
+
+    def hand_over(self, waited_s: float) -> bool:
+        """True if the port should be left to gather bytes, and False if it can be waited on."""
+        data, self._pieces = b"".join(self._pieces), []
+        full_s = waited_s * TTY_BYTES / (len(data) + 1)
+        longest_s = min(_LONGEST_WAIT_S, TTY_BYTES / 2 * 10 / self.baud, 2 * self.wait_s)
+        self.wait_s = min(max(full_s - _SLACK_S, full_s / 4, _SHORTEST_WAIT_S), longest_s)
+        try:
+            self.keep(data)
+        except Exception as error:
+            self._end(error)
+        return bool(data or self.error) or self.descriptor is None or not self.has_room()
+
+    def _end(self, error: Exception) -> None:
+        self.error = self.error or error
+        self.ended.set()
+
+
+class Drain:
+    """Waking costs more than reading, so ports that have been sending are left to gather bytes, and read together."""
+
+    def __init__(self) -> None:
+        self._taps: list[Tap] = []
+        self._lock = threading.Lock()  # no port is closed during a look
+        self._bell = os.eventfd(0, os.EFD_CLOEXEC)
+        self._ports, self._nothing = select.poll(), select.poll()  # the bell ends a wait on either
+        for poller in (self._ports, self._nothing):
+            poller.register(self._bell, select.POLLIN)
+        threading.Thread(target=self._run, daemon=True).start()
+
+    @contextmanager
+    def reading(self, tap: Tap) -> Iterator[None]:
+        self._change(tap, self._taps.append, lambda each: self._ports.register(each, select.POLLIN))
+        try:
+            yield
+        finally:
+            self._change(tap, self._taps.remove, self._ports.unregister)
+
+    def _change(self, tap: Tap, listed: Callable[[Tap], None], polled: Callable[[int], None]) -> None:
+        with self._lock:
+            listed(tap)
+            if tap.descriptor is not None:
+                polled(tap.descriptor)
+            os.eventfd_write(self._bell, 1)
+
+    def _run(self) -> None:
+        wait_s, gathering, behind = _IDLE_S, False, False
+        while True:
+            if not behind:
+                self._nothing.poll(1000 * wait_s) if gathering else self._ports.poll(1000 * _IDLE_S)
+            with self._lock:
+                behind = self._look()
+                gathering = any([tap.hand_over(wait_s) for tap in self._taps])  # noqa: C419 - every one
+                wait_s = min([tap.wait_s for tap in self._taps], default=_IDLE_S)
+
+    def _look(self) -> bool:
+        """Read the ports in turn, which gives the kernel time to refill each. True if some still have more."""
+        ready = {None, *(descriptor for descriptor, _ in self._ports.poll(0))}
+        if self._bell in ready:
+            os.eventfd_read(self._bell)
+        taps = [tap for tap in self._taps if tap.descriptor in ready and tap.has_room() and not tap.error]
+        for _ in range(_ROUNDS):
+            if not (taps := [tap for tap in taps if tap.draw()]):
+                break
+        return bool(taps)
+
+
+_making = threading.Lock()
+_made = functools.cache(Drain)
+
+
+def shared() -> Drain:
+    with _making:
+        return _made()
