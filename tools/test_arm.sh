@@ -12,7 +12,7 @@ done
 if [ ! -d "$arm/packages" ]; then
     .venv/bin/pip install --quiet --target "$arm/packages" --python-version 3.11 --only-binary=:all: \
         --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-        . pytest scikit-learn scipy pandas trustme
+        . pytest scikit-learn scipy pandas trustme httpx
     .venv/bin/pip install --quiet --target "$arm/cobs" cobs # it falls back to plain Python
     .venv/bin/python -m compileall -q "$arm/root/usr/lib/python3.11" > /dev/null || true
 fi
