@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from edge.batch import Batch, Quality
-from edge.columns import widened
+from edge.channels.columns import widened
+from edge.channels.habits import Gauge
+from edge.channels.roles import Roles
 from edge.events.rule import UNKNOWN_EVENT
-from edge.habits import Gauge
 from edge.model import Model, Order
 from edge.modes.ledger import describe
 from edge.modes.tracker import FIRST_FIT_ROWS, ModeTracker
 from edge.pace import Pace
-from edge.roles import Roles
 from edge.settings import Analysis
 from edge.summary import Alarm, Modes, Statistics, Summary
 from kernels.arrays import F64, I64
@@ -96,7 +96,8 @@ class Analyzer:
             return
         width = len(self.model.roster.channels)
         times = np.concatenate([times for times, _ in self._waiting])
-        rows = np.concatenate([widened(rows, width) for _, rows in self._waiting])
+        blocks = [widened(rows, width) for _, rows in self._waiting]
+        rows = np.concatenate(blocks) if len(blocks) > 1 else np.ascontiguousarray(blocks[0])
         self._waiting, self._waiting_values = [], 0
         self._digest(times, rows)
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edge.batch import MAX_WORDS, Channel
-from edge.columns import widened
+from edge.channels.columns import widened
+from edge.channels.roles import Roles
 from edge.cores.gmm import GmmSelector
 from edge.cores.mixtures import Mixtures
 from edge.modes.discovery import MIN_ROWS
 from edge.modes.mode import SAMPLE_ROWS
-from edge.roles import Roles
 from edge.sample import Sample
 from edge.summary import Selection
 from kernels.arrays import F64

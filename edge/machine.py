@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from edge.batch import Batch, Channel, Quality
-from edge.columns import widened
+from edge.channels.columns import widened
+from edge.channels.roster import Roster
 from edge.pace import Pace
-from edge.roster import Roster
 from kernels.arrays import F64, I64
 
 

@@ -5,14 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from edge.columns import widened
+from edge.channels.columns import widened
+from edge.channels.habits import Habits
+from edge.channels.roster import Roster
 from edge.events.rule import UNKNOWN_EVENT
 from edge.events.watcher import EventWatcher
 from edge.features import FeaturePicker
-from edge.habits import Habits
 from edge.modes.ledger import Ledger
 from edge.modes.tracker import ModeTracker
-from edge.roster import Roster
 from edge.settings import Analysis
 from edge.summary import EventUse
 from kernels.arrays import Mask

@@ -9,6 +9,7 @@ from kernels.arrays import F64
 
 _SILENT_PERIODS = 5
 _LEAST_SILENCE_S = 5.0
+_RECENT_GAPS = 255  # whose median is the period
 
 
 @dataclass(eq=False)
@@ -28,7 +29,7 @@ class Pace:
             np.abs(times - np.concatenate([[self.last], times[:-1]])), 0
         )  # a file may run backwards
         self.last = float(times[-1])
-        real = np.sort(gaps[gaps > 0])
+        real = np.sort(gaps[gaps > 0][-_RECENT_GAPS:])
         if len(real):
             typical = float(real[len(real) // 2])
             # One long gap moves the period only a little; a lasting change of pace wins within a few.

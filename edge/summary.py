@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from edge.batch import Channel, Quality
-from edge.columns import widened
+from edge.channels.columns import widened
 from kernels import signals
 from kernels.arrays import F64
 from kernels.signals import COUNT, LEAST, MEAN, MOST, SQUARES

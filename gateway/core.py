@@ -8,10 +8,10 @@ from random import Random
 from edge.batch import Batch
 from edge.machine import Machine
 from edge.summary import Alarm, Summary
-from gateway.clock import Clock
 from gateway.config import Config, seconds
+from gateway.host.clock import Clock
+from gateway.outbox.publisher import Publisher
 from gateway.pipeline import Pipeline
-from gateway.publisher import Publisher
 from gateway.state.memory import Memory
 from gateway.uplinks.dispatch import Dispatch
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from edge.analyzer import Analyzer
 from edge.batch import Batch, Channel
+from edge.channels.roles import find_channel
 from edge.machine import Machine
-from edge.roles import find_channel
 from edge.settings import Analysis
 from edge.summary import Alarm, Summary
 from edge.windows import Windows

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from random import SystemRandom
 
-from gateway import libc
-from gateway.clock import Clock
 from gateway.config import Config, address
 from gateway.core import Core, Watcher
 from gateway.errors import GatewayError
 from gateway.health import systemd
 from gateway.health.status import Status, answering, problems_of
 from gateway.health.tally import Tally
-from gateway.inputs import Inputs, Wiring
+from gateway.host import libc
+from gateway.host.clock import Clock
+from gateway.sources.inputs import Inputs, Wiring
 from gateway.state.folder import FolderLock, state_folder
 from gateway.state.memory import Memory
 from gateway.uplinks.dispatch import OUTBOX_FILE, Dispatch

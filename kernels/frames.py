@@ -191,9 +191,9 @@ def _read_column(data: U8, block: I64, place: int, kind: int, values: F64, first
         values[unsigned(first + row), unsigned(channel)] = _value(data, block[row] + place, kind)
 
 
-@kernel("void(u1[:], i8[:], i8[:,:], out f8[:,:])")
-def unpack(data: U8, offsets: I64, fields: I64, values: F64) -> None:
-    """Read the rows at `offsets`. fields holds each channel's type and its place in a row."""
+@kernel("void(u1[:], i8[:], i8[:,:], f8[:], out f8[:,:])")
+def unpack(data: U8, offsets: I64, fields: I64, divisors: F64, values: F64) -> None:
+    """Read the rows at `offsets`. fields holds each channel's type and place in a row. `divisors` may be empty."""
     for first in range(0, len(offsets), 64):  # a block that stays in the cache, channel by channel
         block = offsets[first : first + 64]
         for channel in range(len(fields)):
@@ -207,6 +207,8 @@ def unpack(data: U8, offsets: I64, fields: I64, values: F64) -> None:
             else:
                 _read_column(data, block, place, kind, values, first, channel)
         for row in range(len(block)):
+            for channel in range(len(divisors)):
+                values[unsigned(first + row), channel] /= divisors[channel]
             for group in range((len(fields) + 7) >> 3):
                 absent = byte(data, block[row] + group)
                 if absent:

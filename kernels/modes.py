@@ -295,3 +295,21 @@ def assign(rows: F64, profiles: F64, bounds: F64, labels: I64) -> None:
     bounds (modes, 4, columns) holds the low and high ends of the usual, and the inverse spreads past them.
     """
     _assign(rows, profiles, bounds, np.zeros(len(profiles), np.int64), labels)
+
+
+@kernel("i8(i8[:], f8[:], i8[:], out i8[:], out f8[:,:])")
+def account(labels: I64, seconds: F64, ids: I64, current: I64, uses: F64) -> int:
+    """Add to `uses` the rows and seconds of each of the `ids`. Returns how often current[0], the mode, changed."""
+    changes = start = 0
+    while start < len(labels):
+        label, end, run_s = labels[start], start, 0.0
+        while end < len(labels) and labels[unsigned(end)] == label:
+            run_s, end = run_s + seconds[unsigned(end)], end + 1
+        if label >= 0:
+            changes, current[0] = changes + (0 <= current[0] != label), label
+        for place in range(len(ids)):
+            if ids[place] == label:
+                uses[place, 0] += end - start
+                uses[place, 1] += run_s
+        start = end
+    return changes

@@ -35,7 +35,9 @@ def test_the_current_versions_have_a_folder():
 
 
 def test_messages_read_as_they_did(stored, lampyr):
-    assert list(map(json.loads, lampyr("decode", stored / "messages.msgpack").stdout.splitlines())) == decoded(stored)
+    assert list(
+        map(json.loads, lampyr("decode", stored / "messages.msgpack").stdout.splitlines())
+    ) == decoded(stored)
 
 
 def test_the_backlog_is_delivered_and_the_modes_keep_their_ids(stored):
@@ -58,4 +60,6 @@ def test_the_collector_serves_what_it_stored(stored):
     from lampyr.collector.settings import Settings
 
     with Collector(Settings(str(stored / "collector.db"), port=0)) as collector:
-        assert httpx.get(f"{collector.url}/api/summaries", trust_env=False).json() == decoded(stored, "summary")
+        assert httpx.get(f"{collector.url}/api/summaries", trust_env=False).json() == decoded(
+            stored, "summary"
+        )

@@ -17,7 +17,7 @@ from cobs import cobs
 
 from edge.batch import Batch
 from firmware_sim.node.lampyr_node import Channel, Node
-from gateway.conditioning import Conditioner
+from gateway.decoding.conditioning import Conditioner
 from gateway.decoding.stream import StreamDecoder
 
 FORMS = (

@@ -15,7 +15,7 @@ from edge.settings import Analysis
 from edge.summary import Summary
 from edge.windows import Windows
 from gateway.config import load_config
-from gateway.publisher import Publisher
+from gateway.outbox.publisher import Publisher
 from gateway.uplinks.dispatch import OUTBOX_FILE, Dispatch
 from lampyr.testing.clock import VirtualClock
 

@@ -1,8 +1,6 @@
 """Real receivers on loopback, for tests and benchmarks: Mosquitto, a subscriber, an HTTP server and PostgreSQL."""
 
 import getpass
-import io
-import json
 import os
 import shutil
 import socket
@@ -16,11 +14,11 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import msgpack
 import trustme
 from paho.mqtt import client as paho
 
 from gateway.messages.decoding import MessageReader
+from lampyr.testing.receiver import documents_in
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
@@ -57,14 +55,8 @@ class Inbox:
         self.payloads: list[bytes] = []
 
     def documents(self, kind: str) -> list[dict]:
-        reader, found = MessageReader(), []
-        for payload in list(self.payloads):
-            if payload[:1] in b"[{":
-                found += json.loads(payload if payload[:1] == b"[" else b"[%b]" % payload)
-            else:
-                found += [
-                    each for message in msgpack.Unpacker(io.BytesIO(payload)) for each in reader.read(message)
-                ]
+        reader = MessageReader()
+        found = [each for payload in list(self.payloads) for each in documents_in(payload, reader)]
         return [each for each in found if each["kind"] == kind]
 
     def summaries(self) -> list[dict]:

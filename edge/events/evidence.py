@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.columns import widened
+from edge.channels.columns import widened
+from edge.channels.roles import Roles
 from edge.cores.cooccurrence import PairCounts
 from edge.events.items import CODES, Itemiser
-from edge.roles import Roles
 from edge.summary import Explanation
 from kernels import items
 from kernels.arrays import F64, I64, U8, Mask

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edge.batch import MAX_WORDS, Channel
-from edge.columns import sorted_columns, widened
+from edge.channels.columns import sorted_columns, widened
 from edge.sample import Sample
 from edge.summary import Item
 from kernels import items, modes, signals

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from edge.channels.roles import Roles
 from edge.events.evidence import Evidence
 from edge.events.items import Itemiser
 from edge.events.rule import UNKNOWN_EVENT
 from edge.latch import Latch
-from edge.roles import Roles
 from edge.summary import EventUse, Explanation
 from kernels.arrays import F64, Mask
 

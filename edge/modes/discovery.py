@@ -7,9 +7,9 @@ from itertools import combinations, product
 
 import numpy as np
 
-from edge.columns import sorted_columns
+from edge.channels.columns import sorted_columns
+from edge.channels.habits import Gauge, resolution
 from edge.cores.firefly import FireflyClustering
-from edge.habits import Gauge, resolution
 from kernels import modes
 from kernels.arrays import F64, I64, Mask
 from kernels.modes import CERTAINTY, CUT, DISTANCE

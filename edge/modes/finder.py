@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edge.channels.habits import Habits
 from edge.cores.checks import as_table, require_count, require_fitted
-from edge.habits import Habits
 from edge.modes.profiles import Recogniser, find_modes, profile_of
 from edge.sample import Sample
 from kernels.arrays import F64, I64

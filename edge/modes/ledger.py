@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from edge.batch import Channel
-from edge.habits import Gauge
+from edge.channels.habits import Gauge
 from edge.latch import Latch
 from edge.modes.profiles import Recogniser, distinctive
 from edge.modes.tracker import ModeTracker
 from edge.summary import ModeUse, Trait
+from kernels import modes
 from kernels.arrays import F64, I64
-from kernels.modes import CENTRE, HIGH, LOW
+from kernels.modes import CENTRE, HIGH, LOW, UNKNOWN
 
 _TRAITS = 3
 
@@ -29,21 +30,21 @@ class Ledger:
         Returns the modes that were entered and are not accepted.
         """
         entered = []
-        known = labels[labels >= 0]
-        if len(known):
-            self.changes += int((known[1:] != known[:-1]).sum()) + (self.current not in (None, known[0]))
-            self.current = int(known[-1])
+        ids, uses = np.array([mode.id for mode in tracker.modes], np.int64), np.zeros((len(tracker.modes), 2))
+        current = np.array([UNKNOWN if self.current is None else self.current])
+        self.changes += modes.account(labels, seconds, ids, current, uses)
+        self.current = None if current[0] == UNKNOWN else int(current[0])
         self.inside = {
             mode.id: self.inside.get(mode.id) or Latch() for mode in tracker.modes if not mode.accepted
         }
-        for mode in tracker.modes:
-            own, entries = labels == mode.id, 0
+        for mode, (rows, own_s) in zip(tracker.modes, uses.tolist()):
+            entries = 0
             if not mode.accepted:
-                signal = np.where(labels < 0, np.nan, own)
+                signal = np.where(labels < 0, np.nan, labels == mode.id)
                 entries = int(self.inside[mode.id].follow(signal, need, 1)[1].sum())
                 entered += [mode.id] * bool(entries)
-            if rows := int(np.count_nonzero(own)):
-                use = ModeUse(mode.id, rows, float(seconds @ own), entries)
+            if rows:
+                use = ModeUse(mode.id, int(rows), own_s, entries)
                 self.uses[mode.id] = self.uses[mode.id] + use if mode.id in self.uses else use
         return entered
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from edge.columns import widened
+from edge.channels.columns import widened
 from edge.modes.profiles import profile_of
 from edge.sample import Sample
 from edge.summary import ModeInfo, Trait

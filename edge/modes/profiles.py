@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge.columns import sorted_columns
-from edge.habits import Gauge
+from edge.channels.columns import sorted_columns
+from edge.channels.habits import Gauge
 from edge.modes.discovery import MIN_ROWS, discover
 from kernels import modes
 from kernels.arrays import F64, I64

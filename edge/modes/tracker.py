@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.columns import widened
-from edge.habits import Gauge
+from edge.channels.columns import widened
+from edge.channels.habits import Gauge
 from edge.latch import Latch
 from edge.modes.discovery import MIN_ROWS
 from edge.modes.finder import SAMPLE_ROWS

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from edge.batch import MAX_WAVEFORMS, After, Batch, Channel, Samples
+from edge.channels.roles import find_channel
 from edge.machine import Machine
-from edge.roles import find_channel
 from edge.settings import Span, Waveform
 from edge.waveforms.track import Track
 from kernels.arrays import F64

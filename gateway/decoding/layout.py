@@ -66,7 +66,7 @@ class Layout:
         # 2304 / 100 is the double nearest 23.04, and 2304 * 0.01 is not. A board prints scales as float32.
         inverse = 1 / np.array([1.0 if each.words else each.scale for each in described])
         self._divisors = np.where(np.isclose(inverse, inverse.round(), 1e-6, 0), inverse.round(), inverse)
-        self._scaled = bool((self._divisors != 1).any())
+        self._divisors = self._divisors if (self._divisors != 1).any() else np.empty(0)
         self._words = [(at, len(each.words)) for at, each in enumerate(described) if each.words]
 
     def read(self, data: U8, table: I64, node: str, shift_s: float) -> tuple[Batch, int]:
@@ -75,9 +75,7 @@ class Layout:
         offsets, seconds, malformed = np.empty(room, np.int64), np.empty(room), np.zeros(1, np.int64)
         count = frames.locate(data, table, self._row_bytes, offsets, seconds, malformed)
         values = np.empty((count, len(self.channels)))
-        frames.unpack(data, offsets[:count], self._fields, values)
-        if self._scaled:
-            values /= self._divisors
+        frames.unpack(data, offsets[:count], self._fields, self._divisors, values)
         for column, words in self._words:
             values[~np.isin(values[:, column], np.arange(words)), column] = np.nan
         of_samples = table[:, frames.KIND] == frames.SAMPLES

@@ -4,7 +4,7 @@ from functools import partial
 
 from edge.batch import Batch
 from gateway.decoding.binary import BinaryDecoder
-from gateway.decoding.text.decoder import TextDecoder
+from gateway.decoding.text.decoder import Arrivals, TextDecoder
 
 
 class StreamDecoder:
@@ -16,15 +16,15 @@ class StreamDecoder:
         self._binary = BinaryDecoder()
         self._text: TextDecoder | None = None
 
-    def feed(self, data: bytes, now: float, over_s: float = 0.0) -> list[Batch]:
-        """The data came in the `over_s` up to `now`. If that is NaN, rows keep their own times."""
+    def feed(self, data: bytes, now: float, earlier: Arrivals = ()) -> list[Batch]:
+        """The last of the data came `now`. If that is NaN, rows keep their own times."""
         frames_before = self._binary.frames_seen
         batches = self._binary.feed(data, now) if self._format in ("auto", "binary") else []
         if self._binary.frames_seen > frames_before or self._format == "binary":
             text, self._text = self._text, None
             return (text.close() if text and text.reading else []) + batches
         self._text = self._text or self._new_text()
-        batches += self._text.feed(data, now, over_s)
+        batches += self._text.feed(data, now, earlier)
         if self._binary.frames_seen and self._text.reading:
             batches += self._binary.close()
             self._binary = BinaryDecoder()

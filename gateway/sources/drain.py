@@ -22,7 +22,9 @@ class Tap:
     baud: int
     read: Callable[[], bytes]  # does not wait
     has_room: Callable[[], bool]
-    keep: Callable[[bytes], None]  # called at every look, also with nothing
+    keep: Callable[
+        [bytes, float], None
+    ]  # given what each look found, even nothing, and the seconds it came in
     ended: threading.Event
     error: Exception | None = None
     wait_s: float = _SHORTEST_WAIT_S  # that it can be left for
@@ -39,14 +41,14 @@ class Tap:
         self._pieces.append(data)
         return len(data) >= TTY_BYTES
 
-    def hand_over(self, waited_s: float) -> bool:
+    def hand_over(self, waited_s: float, gathered: bool) -> bool:
         """True if the port should be left to gather bytes, and False if it can be waited on."""
         data, self._pieces = b"".join(self._pieces), []
         full_s = waited_s * TTY_BYTES / (len(data) + 1)
         longest_s = min(_LONGEST_WAIT_S, TTY_BYTES / 2 * 10 / self.baud, 2 * self.wait_s)
         self.wait_s = min(max(full_s - _SLACK_S, full_s / 4, _SHORTEST_WAIT_S), longest_s)
         try:
-            self.keep(data)
+            self.keep(data, waited_s * gathered)
         except Exception as error:
             self._end(error)
         return bool(data or self.error) or self.descriptor is None or not self.has_room()
@@ -90,7 +92,7 @@ class Drain:
                 self._nothing.poll(1000 * wait_s) if gathering else self._ports.poll(1000 * _IDLE_S)
             with self._lock:
                 behind = self._look()
-                gathering = any([tap.hand_over(wait_s) for tap in self._taps])  # noqa: C419 - every one
+                gathering = sum(tap.hand_over(wait_s, gathering) for tap in self._taps) > 0
                 wait_s = min([tap.wait_s for tap in self._taps], default=_IDLE_S)
 
     def _look(self) -> bool:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from edge.batch import Batch, Channel, Quality
-from gateway.conditioning import Conditioner, scaled
 from gateway.config import BusConfig, RegisterConfig, UnitConfig, seconds
+from gateway.decoding.conditioning import Conditioner, scaled
 from gateway.decoding.names import clean, distinct
 from gateway.errors import GatewayError
 from gateway.sources.port import explain

@@ -9,14 +9,16 @@ import select
 import termios
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import serial
 
-from gateway import libc
 from gateway.config import PortConfig
+from gateway.decoding.text.decoder import Arrivals
+from gateway.host import libc
 from gateway.sources import drain
 
 log = logging.getLogger("lampyr.port")
@@ -31,9 +33,18 @@ _FIRST_LOOK_S = 0.02
 @dataclass(frozen=True)
 class Chunk:
     data: bytes
-    first_s: float  # when its first bytes came
-    received_s: float  # and its last
+    earlier: Arrivals  # it begins with when the first bytes came
+    received_s: float  # when the last did
     after_gap: bool  # bytes may have been lost just before it
+
+    @classmethod
+    def joined(cls, run: Sequence[Self]) -> Self:
+        data, earlier, done = b"".join([each.data for each in run]), list[tuple[float, float]](), 0
+        for each in run:
+            came = (*each.earlier, (1, each.received_s))
+            earlier += [((done + share * len(each.data)) / len(data), time) for share, time in came]
+            done += len(each.data)
+        return cls(data, earlier[:-1], run[-1].received_s, run[0].after_gap)
 
 
 def make_serial(path: str, baud: int, settings: PortConfig) -> serial.Serial:
@@ -83,7 +94,7 @@ class Port:
     @property
     def oldest_s(self) -> float:
         """When the first bytes came that have not been taken."""
-        return self._chunks[0].first_s if self._chunks else math.inf
+        return self._chunks[0].earlier[0][1] if self._chunks else math.inf
 
     @property
     def ended(self) -> bool:
@@ -105,11 +116,7 @@ class Port:
             run.append(self._chunks.popleft())
             size += len(run[-1].data)
         self._taken_bytes += size
-        if len(run) < 2:
-            return run[0] if run else None
-        return Chunk(
-            b"".join([each.data for each in run]), run[0].first_s, run[-1].received_s, run[0].after_gap
-        )
+        return Chunk.joined(run) if len(run) > 1 else next(iter(run), None)
 
     def _run(self) -> None:
         while not self._stopping.is_set():
@@ -142,8 +149,8 @@ class Port:
         while self._has_room() and (data := read()):
             self._keep(data)
 
-    def _receive(self, data: bytes) -> None:
-        self._keep(data)
+    def _receive(self, data: bytes, over_s: float) -> None:
+        self._keep(data, over_s=min(over_s, self._clock() - self._heard_s))
         if data or not self._has_room():
             self._heard_s = self._clock()
         elif self._clock() - self._heard_s > self.reopen_after_s:
@@ -161,10 +168,11 @@ class Port:
     def _has_room(self) -> bool:
         return self.waiting_bytes < self.room_bytes
 
-    def _keep(self, data: bytes, after_gap: bool = False) -> None:
+    def _keep(self, data: bytes, after_gap: bool = False, over_s: float = 0.0) -> None:
         if data:
             self.read_bytes += len(data)
-            self._chunks.append(Chunk(data, now := self._clock(), now, after_gap))
+            now = self._clock()
+            self._chunks.append(Chunk(data, [(0, now - over_s)], now, after_gap))
 
 
 def _way_in(port: serial.Serial) -> tuple[int | None, Callable[[], bytes]]:

@@ -14,7 +14,7 @@ import numpy as np
 from edge.batch import Batch
 from edge.settings import Analysis
 from edge.waveforms.stage import WaveformStage
-from gateway.conditioning import Conditioner
+from gateway.decoding.conditioning import Conditioner
 from gateway.decoding.names import clean
 from gateway.decoding.stream import StreamDecoder
 from gateway.errors import GatewayError

@@ -10,8 +10,8 @@ from edge.batch import Batch
 from edge.pace import Pace
 from edge.settings import Analysis
 from edge.waveforms.stage import WaveformStage
-from gateway.conditioning import Conditioner
 from gateway.config import PortConfig
+from gateway.decoding.conditioning import Conditioner
 from gateway.decoding.stream import StreamDecoder
 from gateway.sources.port import Chunk, Port
 
@@ -76,7 +76,7 @@ class PortStream:
         ):
             if chunk.after_gap:
                 self._decoder.interrupt()
-            decoded = self._decoder.feed(chunk.data, chunk.received_s, chunk.received_s - chunk.first_s)
+            decoded = self._decoder.feed(chunk.data, chunk.received_s, chunk.earlier)
             self._take_stock(chunk, [batch for batch in decoded if len(batch) or batch.samples])
             batches += self._condition(decoded)
         return batches

@@ -10,7 +10,7 @@ from random import Random
 from typing import Self
 
 from gateway.config import Config
-from gateway.identity import gateway_name
+from gateway.host.identity import gateway_name
 from gateway.messages.formats import Json, Msgpack
 from gateway.outbox.store import Outbox
 from gateway.uplinks.courier import Courier

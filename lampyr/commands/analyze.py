@@ -28,7 +28,8 @@ from kernels.loading import load_all
 from lampyr.commands.classes import analyze_classes
 from lampyr.reports.assignments import Assignments
 from lampyr.reports.recording import Trace, page
-from lampyr.reports.terminal import headline, report, sound_lines
+from lampyr.reports.terminal.sounds import sound_lines
+from lampyr.reports.terminal.summaries import headline, report
 
 _LONG_FILE_BYTES = 20 << 20
 _SURVEYED_BYTES = 8 << 20  # the models learn from a sample, so more would tell them nothing

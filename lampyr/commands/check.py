@@ -10,8 +10,8 @@ import click
 
 from gateway.config import Config, load_config
 from gateway.errors import GatewayError
-from gateway.inputs import Inputs, Wiring
 from gateway.sources import devices
+from gateway.sources.inputs import Inputs, Wiring
 from gateway.sources.port import STANDARD_INPUT
 from gateway.uplinks.dispatch import Dispatch
 from gateway.uplinks.settings import uplinks_of

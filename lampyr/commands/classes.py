@@ -17,7 +17,7 @@ from gateway.decoding.names import clean
 from gateway.errors import GatewayError
 from gateway.sources.audio import is_audio, opened, tracks_of
 from kernels.arrays import F64
-from lampyr.reports.terminal import class_report
+from lampyr.reports.terminal.sounds import class_report
 
 log = logging.getLogger("lampyr.analyze")
 

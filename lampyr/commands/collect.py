@@ -9,7 +9,7 @@ import click
 
 from gateway.config import Config, UplinkConfig, address, seconds
 from gateway.errors import GatewayError
-from gateway.identity import gateway_name
+from gateway.host.identity import gateway_name
 from gateway.uplinks.settings import Uplink, uplinks_of
 from lampyr.collector.settings import Settings
 from lampyr.commands.stopping import stop_on_signals

@@ -13,7 +13,7 @@ from edge.summary import Alarm, Summary
 from firmware_sim import Device, Player, PtyLink, scenarios
 from gateway.config import Config
 from gateway.service import Service
-from lampyr.reports.terminal import headline, report
+from lampyr.reports.terminal.summaries import headline, report
 
 _ROWS, _WINDOW_ROWS, _RATE_HZ = 6000, 250, 750
 

@@ -11,7 +11,7 @@ from gateway.decoding.names import clean
 from gateway.state.folder import FolderInUse, FolderLock
 from gateway.state.models import ModelStore
 from lampyr.commands.state import enter_state_folder
-from lampyr.reports.terminal import mode_list
+from lampyr.reports.terminal.gateway import mode_list
 
 _PATIENCE_S = 10
 

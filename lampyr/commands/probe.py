@@ -12,8 +12,8 @@ import serial
 from serial.tools import list_ports
 
 from edge.batch import Batch, Channel
-from gateway.conditioning import Conditioner
 from gateway.config import BusConfig, PortConfig
+from gateway.decoding.conditioning import Conditioner
 from gateway.decoding.names import clean
 from gateway.decoding.stream import StreamDecoder
 from gateway.errors import GatewayError

@@ -11,7 +11,7 @@ from gateway.config import Config, load_config
 from gateway.health.systemd import is_journal
 from gateway.service import Service
 from lampyr.commands.stopping import stop_on_signals
-from lampyr.reports.terminal import alarm_line, headline, report
+from lampyr.reports.terminal.summaries import alarm_line, headline, report
 
 
 def run(path: Path | None, options: dict[str, Any]) -> None:

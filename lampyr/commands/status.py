@@ -12,7 +12,7 @@ from gateway.outbox.database import read_only
 from gateway.outbox.tables import Tables
 from gateway.uplinks.dispatch import OUTBOX_FILE
 from lampyr.commands.state import enter_state_folder
-from lampyr.reports.terminal import status_report
+from lampyr.reports.terminal.gateway import status_report
 
 WELL, TROUBLED, DOWN = range(3)  # as monitoring plugins use them
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from edge.columns import widened
+from edge.channels.columns import widened
 from edge.sample import Sample
 from edge.summary import Summary
 from kernels.arrays import F64, I64, Mask

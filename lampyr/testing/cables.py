@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from firmware_sim import Device
 from gateway.config import BusConfig, PortConfig
-from gateway.inputs import Wiring
+from gateway.sources.inputs import Wiring
 from gateway.sources.port import Chunk, Port
 from lampyr.testing.clock import VirtualClock
 
@@ -19,7 +19,7 @@ class MemoryPort(Port):
     def receive(self, sent: list[tuple[float, bytes]]) -> None:
         if data := b"".join([data for _, data in sent]):
             self.read_bytes += len(data)
-            self._chunks.append(Chunk(data, sent[0][0], sent[-1][0], False))
+            self._chunks.append(Chunk(data, [(0, sent[0][0])], sent[-1][0], False))
 
 
 class Cables(Wiring):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.clock import Clock
+from gateway.host.clock import Clock
 
 
 @dataclass

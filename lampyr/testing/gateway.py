@@ -12,9 +12,9 @@ from edge.batch import Batch
 from firmware_sim import Device, Scenario
 from gateway.config import Config, listed, load_config
 from gateway.core import Core
-from gateway.inputs import Inputs
 from gateway.messages.documents import Document
-from gateway.publisher import ALERT_GAP_S
+from gateway.outbox.publisher import ALERT_GAP_S
+from gateway.sources.inputs import Inputs
 from gateway.state.memory import Memory
 from gateway.uplinks.dispatch import OUTBOX_FILE, Dispatch, make_transport
 from gateway.uplinks.settings import Uplink, uplinks_of

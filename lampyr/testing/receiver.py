@@ -9,6 +9,12 @@ from gateway.messages.documents import Document
 from gateway.uplinks.transport import Transport, UplinkError
 
 
+def documents_in(payload: bytes, reader: MessageReader) -> list[Document]:
+    if payload[:1] in b"[{":
+        return msgspec.json.decode(payload if payload[:1] == b"[" else b"[%b]" % payload, type=list[Document])
+    return reader.read(msgspec.msgpack.decode(payload))
+
+
 class Receiver:
     """Takes every payload, and reads them when it is asked to."""
 
@@ -20,16 +26,9 @@ class Receiver:
 
     def documents(self, kind: str) -> list[Document]:
         for payload in self.payloads[self._read :]:
-            self._documents |= {each["id"]: each for each in self._documents_in(payload)}
+            self._documents |= {each["id"]: each for each in documents_in(payload, self._reader)}
         self._read = len(self.payloads)
         return [each for each in self._documents.values() if each["kind"] == kind]
-
-    def _documents_in(self, payload: bytes) -> list[Document]:
-        if payload[:1] in b"[{":
-            return msgspec.json.decode(
-                payload if payload[:1] == b"[" else b"[%b]" % payload, type=list[Document]
-            )
-        return self._reader.read(msgspec.msgpack.decode(payload))
 
 
 class SimulatedUplink(Transport):

@@ -7,8 +7,8 @@ from pathlib import Path
 from random import Random
 
 from edge.batch import MAX_WORDS
+from edge.channels.roster import Roster
 from edge.pace import Pace
-from edge.roster import Roster
 from firmware_sim import Channel, Scenario
 from firmware_sim.scenario import Value
 from gateway.sources.recording import read_recording

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from edge.batch import Batch, Channel
-from gateway.conditioning import MAX_DEVICES, Conditioner
 from gateway.config import ChannelConfig
+from gateway.decoding.conditioning import MAX_DEVICES, Conditioner
 from tests.support import Decoded
 from tools import fuzz
 

@@ -14,7 +14,7 @@ from pymodbus.server import ModbusSerialServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from gateway.config import load_config
-from gateway.inputs import Inputs, Wiring
+from gateway.sources.inputs import Inputs, Wiring
 from tests.support import eventually
 
 

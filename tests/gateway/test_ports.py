@@ -14,8 +14,8 @@ import serial.tools.list_ports_common
 
 from firmware_sim import PtyLink
 from gateway.config import PortConfig, load_config
-from gateway.inputs import Inputs, Wiring
 from gateway.sources import devices, drain, port
+from gateway.sources.inputs import Inputs, Wiring
 from tests.support import eventually
 
 
@@ -48,7 +48,7 @@ def read(later):
 def test_a_device_replugged_100_times_under_changing_names(read, tmp_path, monkeypatch):
     monkeypatch.setattr(port, "_RETRY_S", 0.02)
     monkeypatch.setattr(drain, "_LONGEST_WAIT_S", 0.01)
-    monkeypatch.setattr("gateway.inputs._SCAN_S", 0.01)
+    monkeypatch.setattr("gateway.sources.inputs._SCAN_S", 0.01)
     reader, held = read(f"{tmp_path}/ttyUSB*"), []
     for plug in range(100):
         with PtyLink(tmp_path / f"ttyUSB{plug}") as link:

@@ -2,7 +2,7 @@ import pytest
 
 from gateway.config import load_config
 from gateway.errors import GatewayError
-from gateway.identity import gateway_name
+from gateway.host.identity import gateway_name
 from gateway.state.folder import FolderLock
 from gateway.state.models import ModelStore
 from tests.support import Stream, two_states

@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
+from gateway.decoding.stream import StreamDecoder
+from gateway.sources.port import Chunk
 from tests.support import Decoded, split_at_random
 
 NOON = datetime(2024, 3, 14, 13, 5, 9, tzinfo=UTC).timestamp()
@@ -280,3 +282,15 @@ def test_a_date_that_could_be_either_way_round_is_not_guessed_in_silence(caplog)
 
 def test_ragged_rows_are_not_taken_for_decimal_commas():
     assert lines("a,b,c", "1,2,3", "4,5", "6,7,8", "9,10", recorded=True).rows == []
+
+
+def test_rows_are_dated_by_the_piece_that_they_came_in():
+    decoder = StreamDecoder("port")
+    decoder.feed(b"a:1\n" * 9, 0.0)
+    pieces = [
+        Chunk(b"a:1\n" * rows, [(0, at - 0.1)], at, False) for rows, at in ((1, 1.0), (8, 2.0), (3, 9.0))
+    ]
+    chunk = Chunk.joined(pieces)
+    (batch,) = decoder.feed(chunk.data, chunk.received_s, chunk.earlier)
+    assert batch.times.tolist() == pytest.approx([1] + [2] * 8 + [9] * 3, abs=0.1001)
+    assert (np.diff(batch.times) > 0).all()

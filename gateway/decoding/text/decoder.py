@@ -5,6 +5,7 @@ import logging
 import math
 import re
 from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,8 @@ _CHATTER = re.compile(
     rb"(?i)[^,;|\t\d]*(?:[.!]|\b(?:ready|start|boot|init|setup|begin|connect|test|done|ok)[a-z]*\b)[^,;|\t\d]*"
 )
 _NOISE = re.compile(rb"[\x00-\x08\x0a-\x1f]")
+
+Arrivals = Sequence[tuple[float, float]]  # shares of some data, from 0 to 1, each with when so much had come
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,8 @@ class TextDecoder:
         """Whether the stream has shown any channel."""
         return bool(self._reader.channels)
 
-    def feed(self, data: bytes, now: float, over_s: float = 0.0) -> list[Batch]:
-        """Rows are spread over the `over_s` up to `now`. If that is NaN, they take the times in the lines."""
+    def feed(self, data: bytes, now: float, earlier: Arrivals = ()) -> list[Batch]:
+        """Rows are dated by when the data came, the last of it `now`. If that is NaN, by the times in the lines."""
         self._now = now
         if self._rest == _SPOILT and data[:1] in (b"\r", b"\n") and not self.reading:
             self._rest = b""  # a stream that starts with a line end has lost nothing
@@ -78,7 +81,7 @@ class TextDecoder:
             self.spoil_line()
         if whole:
             self._read(data[:whole])
-        return self._batches(over_s)
+        return self._batches(earlier)
 
     def spoil_line(self) -> None:
         """Make the unfinished line noise, so that it is counted once when it ends."""
@@ -239,18 +242,16 @@ class TextDecoder:
             self._held.popleft()
             self._rejected += 1
 
-    def _batches(self, over_s: float = 0.0) -> list[Batch]:
+    def _batches(self, earlier: Arrivals = ()) -> list[Batch]:
         batches = [
             Batch(self._node, channels, stamps, values, gaps=gaps)
             for channels, stamps, values, gaps in self._reader.take()
         ]
-        later = sum(map(len, batches))
-        step_s = over_s / max(later - 1, 1)
-        for batch in () if math.isnan(self._now) else batches:
-            later -= len(batch)
-            batch.times[:] = self._now - (
-                step_s and step_s * np.arange(later + len(batch) - 1, later - 1, -1)
-            )
+        if batches and not math.isnan(self._now):
+            count, (shares, moments) = sum(map(len, batches)), zip(*earlier, (1.0, self._now))
+            times = np.interp(np.arange(count), np.multiply(shares, count - 1), moments)
+            for batch in batches:
+                batch.times[:], times = times[: len(batch)], times[len(batch) :]
         if self._rejected and self.reading:
             channels, quality = self._reader.channels, Quality(self._rejected)
             batches.append(Batch(self._node, channels, np.empty(0), np.empty((0, len(channels))), quality))

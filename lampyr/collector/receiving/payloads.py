@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgpack
 import msgspec
 
-from gateway.identity import NAME
+from gateway.host.identity import NAME
 from gateway.messages import wire
 from gateway.messages.catalog import Catalog
 from gateway.messages.decoding import catalog_of, numbers_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from edge.batch import Batch, Channel, Quality
-from edge.roles import find_channel
+from edge.channels.roles import find_channel
 from edge.waveforms.stage import WaveformStage
 from gateway.config import ChannelConfig
 from gateway.decoding.names import clean, distinct
@@ -32,8 +32,8 @@ class Conditioner:
         return self.waveforms(parts, last)
 
     def _by_device(self, batch: Batch) -> Iterator[Batch]:
-        series = [at for at, each in enumerate(batch.channels) if each.name == SERIES]
-        column = find_channel(batch.channels, self.id_field) if self.id_field else next(iter(series), None)
+        series = (at for at, each in enumerate(batch.channels) if each.name == SERIES)
+        column = find_channel(batch.channels, self.id_field) if self.id_field else next(series, None)
         if column is None:
             yield batch
             return
@@ -57,8 +57,11 @@ class Conditioner:
     def _blanked(self, batch: Batch) -> Batch:
         values, width = np.ascontiguousarray(batch.values), len(batch.channels)
         seen = self._seen.get(batch.node, np.empty((3, 0)))[:, :width]
-        fresh = np.array([[np.inf], [-np.inf], [0]]).repeat(width - seen.shape[1], axis=1)
-        seen = self._seen[batch.node] = np.hstack([seen, fresh])
+        if seen.shape[1] < width:
+            seen = np.hstack(
+                [seen, np.array([[np.inf], [-np.inf], [0]]).repeat(width - seen.shape[1], axis=1)]
+            )
+        seen = self._seen[batch.node] = np.ascontiguousarray(seen)
         declared = {
             at: (rule.missing, values[:, at].copy())
             for at, rule in self._rules(batch)

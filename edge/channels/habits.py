@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.columns import widened
+from edge.channels.columns import widened
 from kernels import signals
 from kernels.arrays import F64, Mask
 from kernels.signals import (

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from gateway import libc
+from gateway.host import libc
 
 
 class Clock:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from random import Random
 
 from edge.summary import Alarm, Summary
-from gateway.clock import Clock
+from gateway.host.clock import Clock
 from gateway.messages.catalog import Catalog
 from gateway.outbox.entries import Entry
 from gateway.outbox.store import Outbox
