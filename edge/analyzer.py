@@ -22,7 +22,7 @@ from kernels.modes import UNKNOWN
 from kernels.signals import COUNT, RISEN
 
 LEARNING_ROWS, LEARNING_WINDOWS = 300, 10
-_BLOCK_VALUES = 1 << 16  # rows wait until they hold about this many, or until `digest`
+_BLOCK_VALUES = 1 << 17  # rows wait until they hold about this many, or until `digest`
 
 Listener = Callable[[F64, F64, I64], None]  # given the times, values and mode of every row, in order
 

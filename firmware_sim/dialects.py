@@ -11,6 +11,9 @@ from firmware_sim.scenario import Scenario, Value
 Dialect = Callable[[Scenario, dict[str, Value]], str]  # a row by name, None where missing, to its lines
 
 
+_compact = json.JSONEncoder(separators=(",", ":")).encode
+
+
 def csv_line(cells: list[Value]) -> str:
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow(map(_shown, cells))
@@ -35,7 +38,7 @@ def _influx(scenario: Scenario, row: dict[str, Value]) -> str:
 
 
 DIALECTS: dict[str, Dialect] = {
-    "json": lambda _, row: json.dumps(row, separators=(",", ":")),
+    "json": lambda _, row: _compact(row),
     "csv": lambda _, row: csv_line(list(row.values())),  # under a header, which is printed at each boot
     "numbers": lambda _, row: " ".join(str(_shown(value)) for value in row.values()),
     "plotter": lambda _, row: "\t".join(f"{name}:{_shown(value)}" for name, value in row.items()),

@@ -3,6 +3,8 @@
 import math
 import struct
 from collections.abc import Callable
+from fractions import Fraction
+from functools import cache
 from math import floor
 from operator import truediv
 from typing import Any
@@ -82,8 +84,10 @@ class Text(Raw):
         blocks = {
             at: values[at] for at, each in enumerate(channels) if each.rate_hz and values[at] is not None
         }
+        now = values.copy()
         for sample in range(min(map(len, blocks.values()), default=1)):
-            now = [blocks[at][sample] if at in blocks else value for at, value in enumerate(values)]
+            for at, block in blocks.items():
+                now[at] = block[sample]
             row = dict(zip(self._names, map(resolved, channels, now)))
             pieces.append(f"{self._dialect(self._scenario, row)}\r\n".encode())
         return pieces
@@ -134,10 +138,18 @@ def resolved(channel: Channel, value: Value) -> Value:
         return value
     if not math.isfinite(value):
         return None
-    if channel.type not in "fd":
-        value = f"{floor(value / channel.scale + 0.5) * channel.scale:.15g}"
-    value = float(value)
+    if channel.type in "fd":
+        value = float(value)
+    else:
+        steps, per = _ratio(channel.scale)
+        value = floor(value / channel.scale + 0.5) * steps / per
     return int(value) if value.is_integer() and abs(value) < 1e15 else value
+
+
+@cache
+def _ratio(scale: float) -> tuple[int, int]:
+    """The scale as it was typed, so that 2304 steps of 0.01 print as 23.04."""
+    return Fraction(f"{scale:.15g}").as_integer_ratio()
 
 
 def _counts(channel: Channel, samples: Value) -> list[float]:

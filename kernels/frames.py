@@ -194,8 +194,9 @@ def _read_column(data: U8, block: I64, place: int, kind: int, values: F64, first
 @kernel("void(u1[:], i8[:], i8[:,:], f8[:], out f8[:,:])")
 def unpack(data: U8, offsets: I64, fields: I64, divisors: F64, values: F64) -> None:
     """Read the rows at `offsets`. fields holds each channel's type and place in a row. `divisors` may be empty."""
-    for first in range(0, len(offsets), 64):  # a block that stays in the cache, channel by channel
-        block = offsets[first : first + 64]
+    size = 64 if len(fields) < 64 else 8  # wide rows can all fall on the same few lines of the cache
+    for first in range(0, len(offsets), size):  # a block that stays in the cache, channel by channel
+        block = offsets[first : first + size]
         for channel in range(len(fields)):
             kind, place = fields[channel, 0], fields[channel, 1]
             if kind == _INT16:  # a constant type gives each common one a loop with no test in it

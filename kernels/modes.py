@@ -16,7 +16,7 @@ UNKNOWN, EMPTY = -1, -2  # the labels of a row that fits no mode, and of one wit
 USUAL = 3  # spreads from the centre within which a reading is no surprise at all
 
 _BINS = 64
-_DEPTH = 0.5  # a valley is at most this share of the lower peak beside it
+_DEPTH = 2  # the lower peak beside a valley is at least so many times as high
 _SURPRISE = 9.0  # one channel 6 spreads out, four at 4.5, or nine at 4
 
 
@@ -34,19 +34,24 @@ def _quantile(ordered: F64, share: float) -> float:
     return float(ordered[int(share * (len(ordered) - 1) + 0.5)])
 
 
+def surest_dip(count: int) -> float:
+    """The highest z-score that so many values can show: half on each side of an empty valley."""
+    return math.sqrt(count + 0.75) - math.sqrt(0.75)
+
+
 @helper()
-def _deepest_valley(running: F64, peaks: F64) -> tuple[float, int, int]:
+def _deepest_valley(running: I64, peaks: I64) -> tuple[float, int, int]:
     """Over windows of several widths: the surest valley's z-score, first bin and end."""
     surest, first, end = 0.0, 0, 0
     for width in (2, 3, 4, 6, 8, 12, 16, 21):
-        windows, highest = _BINS + 1 - width, 0.0
+        windows, highest = _BINS + 1 - width, 0
         for at in range(windows - 1, -1, -1):
             peaks[at] = highest = max(highest, running[at + width] - running[at])
-        left = 0.0
+        left = 0
         for at in range(width, windows - width):
             left = max(left, running[at] - running[at - width])
             peak, count = min(left, peaks[at + width]), running[at + width] - running[at]
-            if count <= _DEPTH * peak:
+            if (_DEPTH * count <= peak) & (2 * peak + 0.75 >= surest * surest):
                 z = math.sqrt(2 * peak + 0.75) - math.sqrt(2 * count + 0.75)  # Anscombe: Poisson to normal
                 if z >= surest:
                     surest, first, end = z, at, at + width
@@ -61,7 +66,7 @@ def find_gaps(ordered: F64, travel: F64, least: int, out: F64) -> None:
     A heap ends at the next gap that is wide beside `travel`, the usual change from one reading to the next:
     a sensor flickers across its steps, where a machine dwells on its settings.
     """
-    running, peaks = np.empty(_BINS + 1), np.empty(_BINS)
+    running, peaks = np.empty(_BINS + 1, np.int64), np.empty(_BINS, np.int64)
     out[:] = 0
     for f in range(len(ordered)):
         x = ordered[f, : _present(ordered[f])]

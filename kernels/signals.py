@@ -95,7 +95,8 @@ def _note(x: float, h: F64, c: int) -> bool:
 def _has_frozen(h: F64, c: int) -> bool:
     moves = h[RISES, c] + h[FALLS, c]
     lively = moves >= 30 and h[ECHOES, c] < 0.1 * moves
-    return bool(h[RUN, c] == STUCK_ROWS and lively and abs(h[LAST, c]) > 0.05 * h[SIZE, c] / moves)
+    new = h[RUN, c] == STUCK_ROWS and not h[STUCK, c]  # a run starts again where rows were left out
+    return bool(new and lively and abs(h[LAST, c]) > 0.05 * h[SIZE, c] / moves)
 
 
 @kernel("void(f8[:,:], out f8[:,:], out f8[:,:])")

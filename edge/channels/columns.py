@@ -15,8 +15,13 @@ def widened(array: Array, width: int, fill: float = np.nan) -> Array:
     return np.concatenate([array, extra], axis=-1)  # type: ignore[return-value]
 
 
-def sorted_columns(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+def sorted_columns(rows: NDArray[np.float64], precision: type = np.float64) -> NDArray[np.float64]:
     """Each column as a sorted, contiguous row, with NaN last."""
-    columns = np.array(rows.T, order="C")
+    columns: NDArray[Any] = np.empty(rows.shape[::-1], precision)
+    step = (
+        32 if rows.shape[1] >= 128 else len(rows) + 1
+    )  # a wide table is turned in pieces that fit the cache
+    for at in range(0, len(rows), step):
+        columns[:, at : at + step] = rows[at : at + step].T
     columns.sort()
-    return columns
+    return columns.astype(np.float64, copy=False)

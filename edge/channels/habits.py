@@ -130,3 +130,8 @@ class Habits:
     @property
     def stuck(self) -> Mask:
         return self.table[STUCK] > 0  # type: ignore[no-any-return]
+
+    @property
+    def froze(self) -> bool:
+        """Whether any channel has been stuck."""
+        return bool(self.table[FROZE].any())

@@ -5,10 +5,10 @@ from bisect import bisect_left
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from edge.cores.checks import require_count
 from kernels import cooccurrence
@@ -17,6 +17,7 @@ from kernels.cooccurrence import ARRIVAL, ESTIMATE, EVENTS, FREE, KEY, MISSED
 
 MAX_CAPACITY = 8192  # 128 MB
 _FULL = 2**32 - 1
+_EVENTS_AT_ONCE = 1 << 14  # so that their copy stays in the cache
 
 
 @dataclass(eq=False)
@@ -46,11 +47,9 @@ class PairCounts:
         return int(self.totals[EVENTS])
 
     def add(self, indptr: I64, keys: I64) -> None:
-        for start in range(0, len(indptr) - 1, _FULL // 2):
-            part = indptr[start : start + _FULL // 2 + 1]
-            if self.events + len(part) - 1 > _FULL:
-                self.halve()
-            cooccurrence.count_events(part, keys, self.slots, self.hints, self.counts, self.totals)
+        if self.events + len(indptr) - 1 > _FULL:
+            self.halve()
+        cooccurrence.count_events(indptr, keys, self.slots, self.hints, self.counts, self.totals)
 
     def halve(self) -> None:
         self.counts >>= 1
@@ -125,7 +124,9 @@ class CooccurrenceMatrix:
         bounds, keys = _whole_numbers("indptr", indptr), _whole_numbers("indices", indices)
         if len(bounds) == 0 or bounds[-1] > len(keys) or (bounds[1:] < bounds[:-1]).any():
             raise ValueError(f"indptr must never fall, and must end within the {len(keys)} indices")
-        self._pairs.add(bounds, keys)
+        for start in range(0, len(bounds) - 1, _EVENTS_AT_ONCE):
+            part = bounds[start : start + _EVENTS_AT_ONCE + 1].astype(np.int64)
+            self._pairs.add(part - part[0], np.ascontiguousarray(keys[part[0] : part[-1]], np.int64))
 
     def count(self, a: Hashable, b: Hashable) -> int:
         """In how many events both occurred. `count(a, a)` is how many had `a`."""
@@ -166,11 +167,11 @@ def _needs_key(item: Hashable) -> bool:
     return not (isinstance(item, Integral) and 0 <= int(item) < 2**63)
 
 
-def _whole_numbers(name: str, values: ArrayLike) -> I64:
+def _whole_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
     array = np.asarray(values)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ValueError(f"{name} must be a flat array of integers, not {array.dtype} of shape {array.shape}")
-    array = np.ascontiguousarray(array, np.int64)
+    array = array.astype(np.int64) if array.dtype == np.uint64 else array
     if array.size and array.min() < 0:
         raise ValueError(f"{name} must not be negative")
     return array

@@ -19,6 +19,8 @@ class Neighbours:
     def __init__(self, table: F64, rows: I64, starts: I64, edges: F64) -> None:
         self._table, self._rows, self._edges = table, rows, edges
         self._sample, self._starts = thinned(starts, max(_ROWS // (len(starts) - 1), 4))
+        self._scores = np.empty((len(edges), len(self._sample)), np.float32)  # each made when first asked for
+        self._scored = np.zeros(len(edges), bool)
         self._taken: list[int] = []
         self._counted = 0  # of those, in `_squares`
 
@@ -44,6 +46,11 @@ class Neighbours:
         return np.diag(np.full(len(self._sample), 1e6, np.float32))
 
     def _scaled(self, features: I64) -> F32:
+        if len(new := features[~self._scored[features]]):
+            self._scores[new], self._scored[new] = self._z_scores(new), True
+        return self._scores[features]
+
+    def _z_scores(self, features: I64) -> F32:
         """The features' z-scores on the sample. Glitches are pulled in, and a missing value is the mean."""
         edges = self._edges[features]
         low = np.where(np.isfinite(edges[:, :1]), edges[:, :1], 0)

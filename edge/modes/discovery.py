@@ -21,6 +21,7 @@ _DONORS = 256
 _FEW_ROWS = 250  # in a sample this small, a sure dip is already hard to come by
 _BLUR = 0.2  # of a channel's deviation. Detail that is slight beside the whole makes no mode,
 _BEYOND_DOUBT = 10  # unless its gap has this z-score, which takes some 60 rows on each side
+_NARROW = 1.5  # more of a z-score that a gap in one channel needs
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ class _Bar:
     def cleared(self, gaps: F64, breadth: float) -> Mask:
         # The halves of an even spread lie 3.5 of their own deviations apart, so 4 is the least that counts.
         distance = 4 + (5 / breadth if self.finer else 2 / breadth - 2 / self.channels)
-        return (gaps[..., CERTAINTY] >= self.certainty + 1.5 / breadth) & (gaps[..., DISTANCE] >= distance)
+        return (gaps[..., CERTAINTY] >= self.certainty + _NARROW / breadth) & (
+            gaps[..., DISTANCE] >= distance
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,16 +122,13 @@ def _scaled(
 
 def _gaps(points: F64, travel: F64, least: int) -> F64:
     gaps = np.empty((points.shape[1], 3))
-    ordered = np.array(
-        points.T, np.float32, order="C"
-    )  # the points are scaled, and float32 sorts twice as fast
-    ordered.sort()
-    modes.find_gaps(ordered.astype(np.float64), travel, least, gaps)
+    ordered = sorted_columns(points, np.float32)  # the points are scaled, and float32 sorts twice as fast
+    modes.find_gaps(ordered, travel, least, gaps)
     return gaps
 
 
 def _split_on_a_channel(points: F64, table: _Table, bar: _Bar) -> list[I64]:
-    if len(points) < bar.certainty**2:  # too few rows for any dip to be that sure
+    if modes.surest_dip(len(points)) < bar.certainty + _NARROW:
         return []
     gaps = _gaps(
         points if table.complete else np.where(table.present, points, np.nan), table.travel, bar.least

@@ -1,5 +1,6 @@
 """Operating modes in a table, for use from Python."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +15,8 @@ from kernels.arrays import F64, I64
 from kernels.modes import CENTRE
 
 SAMPLE_ROWS = 1024
+_STRETCHES, _STRETCH_ROWS = 128, 256  # that a long table is sampled from
+_BLOCK_VALUES = 1 << 16  # stay in the cache
 
 
 @dataclass(eq=False)
@@ -38,12 +41,14 @@ class ModeFinder:
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         require_count("random_state", self.random_state, 0, 2**32 - 1)
-        table = _readings(X, least_rows=2)
+        table = as_table(X, missing_ok=True, least_rows=2)
         habits = Habits()
-        habits.watch(table)
+        for block in _blocks(table):
+            habits.watch(block)
+        froze = habits.froze
         gauge = habits.gauge(~habits.counting)
         habits.rewind()  # a sensor may be stuck from the first row, which only its later rows show
-        live = habits.watch(table)
+        live = _watched(habits, _stretches(table, np.random.default_rng(self.random_state)))
         sample = Sample(SAMPLE_ROWS, self.random_state % 2**20)
         sample.add(live, habits.clean(live))
         groups = find_modes(sample.rows, gauge, self.random_state)
@@ -52,18 +57,48 @@ class ModeFinder:
         self.n_modes_ = len(profiles)
         self.centers_: F64 = np.array(profiles)[:, CENTRE]
         self.ignored_ = np.flatnonzero(habits.counting)
-        self.labels_: I64 = np.maximum(self._recogniser.assign(live), -1)
+        blocks = _blocks(table)
+        if froze or habits.froze:
+            habits.rewind()
+            blocks = map(habits.watch, blocks)
+        self.labels_ = self._labels(blocks)
         return self
 
     def predict(self, X: ArrayLike) -> I64:
         """Each row's mode, or -1 for a row unlike all of them."""
         require_fitted(self, "centers_")
-        return np.maximum(self._recogniser.assign(_readings(X, columns=self.centers_.shape[1])), -1)
+        return self._labels(_blocks(as_table(X, missing_ok=True, columns=self.centers_.shape[1])))
 
     def fit_predict(self, X: ArrayLike, y: object = None) -> I64:
         return self.fit(X).labels_
 
+    def _labels(self, blocks: Iterable[F64]) -> I64:
+        return np.concatenate([np.maximum(self._recogniser.assign(each), -1) for each in blocks])
 
-def _readings(X: ArrayLike, least_rows: int = 0, columns: int | None = None) -> F64:
-    table = as_table(X, missing_ok=True, least_rows=least_rows, columns=columns)
-    return np.where(np.isinf(table), np.nan, table)
+
+def _stretches(table: F64, random: np.random.Generator) -> list[F64]:
+    """All of a short table, or a run of rows from each part of a long one."""
+    part = len(table) // _STRETCHES
+    if part <= _STRETCH_ROWS:
+        return [_finite(table)]
+    starts = np.arange(_STRETCHES) * len(table) // _STRETCHES + random.integers(
+        part - _STRETCH_ROWS, size=_STRETCHES
+    )
+    return [_finite(table[at : at + _STRETCH_ROWS]) for at in (0, *starts[1:])]
+
+
+def _watched(habits: Habits, stretches: list[F64]) -> F64:
+    live = []
+    for each in stretches:
+        live.append(habits.watch(each))
+        habits.skip()
+    return np.concatenate(live) if len(live) > 1 else live[0]
+
+
+def _blocks(table: F64) -> Iterator[F64]:
+    rows = max(_BLOCK_VALUES // table.shape[1], 256)
+    return (_finite(table[at : at + rows]) for at in range(0, len(table) or 1, rows))
+
+
+def _finite(rows: F64) -> F64:
+    return np.where(infinite, np.nan, rows) if (infinite := np.isinf(rows)).any() else rows

@@ -28,18 +28,14 @@ def read_recording(
     path: Path,
     analysis: Analysis | None = None,
     progress: Callable[[int], None] = lambda size: None,
-    share: float = 1,
 ) -> Iterator[Batch]:
-    """The file's rows or, from a table, a `share` of them in stretches spread through it.
-
-    `progress` is told how many more of the file's bytes have been read.
-    """
+    """`progress` is told how many more of the file's bytes have been read."""
     node, analysis, rows = clean(Path(path.name.removesuffix(".gz")).stem), analysis or Analysis(), 0
     condition = Conditioner(waveforms=WaveformStage(analysis.waveforms, analysis.block))
     decoded = (
         ([each] for each in read_audio(path, node, progress))
         if is_audio(path)
-        else _decoded(path, node, progress, share)
+        else _decoded(path, node, progress)
     )
     for batches in chain(decoded, [None]):
         for batch in condition(map(_dated, batches or ()), last=batches is None):
@@ -56,17 +52,13 @@ def read_recording(
         )
 
 
-def _decoded(path: Path, node: str, progress: Callable[[int], None], share: float) -> Iterator[list[Batch]]:
-    decoder, rows, position = StreamDecoder(node, recorded=True), 0, 0
+def _decoded(path: Path, node: str, progress: Callable[[int], None]) -> Iterator[list[Batch]]:
+    decoder, position = StreamDecoder(node, recorded=True), 0
     try:
         with path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if path.suffix == ".gz" else raw
             while data := file.read(_CHUNK_BYTES):
-                kept = data[: math.ceil(len(data) * share)] if rows else data
-                yield (batches := decoder.feed(kept, math.nan))
-                rows += sum(map(len, batches))
-                if len(kept) < len(data):
-                    decoder.interrupt()
+                yield decoder.feed(data, math.nan)
                 progress(-position + (position := raw.tell()))
     except (OSError, EOFError, zlib.error) as error:
         raise GatewayError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error

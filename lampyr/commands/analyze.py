@@ -19,6 +19,7 @@ from edge.summary import Summary
 from edge.waveforms.features import waveform_features
 from gateway.config import load_config
 from gateway.errors import GatewayError
+from gateway.host import libc
 from gateway.messages.documents import summary_document
 from gateway.pipeline import Pipeline
 from gateway.sources.audio import is_audio, opened, tracks_of
@@ -32,13 +33,13 @@ from lampyr.reports.terminal.sounds import sound_lines
 from lampyr.reports.terminal.summaries import headline, report
 
 _LONG_FILE_BYTES = 20 << 20
-_SURVEYED_BYTES = 8 << 20  # the models learn from a sample, so more would tell them nothing
 
 
 def analyze(
     file: Path, options: dict[str, Any], features: int, as_json: bool, assign: Path | None, html: Path | None
 ) -> None:
     """With no window the file is read twice, to learn and then to judge. With one, once, as a gateway would."""
+    libc.reuse_memory()
     analysis = load_config(None, options).analysis
     analysis = analysis if options["window"] else replace(analysis, window=None)
     if file.is_dir():
@@ -51,9 +52,6 @@ def analyze(
     if any(output and output.exists() and output.samefile(file) for output in (assign, html)):
         raise GatewayError(f"writing to {file} would destroy it; name another file")
     load_all()
-    np.empty(
-        8 << 20, np.uint8
-    )  # once glibc has freed a block this large, it stops returning smaller ones at once
     traces: dict[str, Trace] = {}
     totals: dict[str, Summary] = {}
     with ExitStack() as stack:
@@ -72,7 +70,7 @@ def analyze(
             click.progressbar(length=size, label="Reading", file=sys.stderr, hidden=quiet)
         )
         for summary in _summaries(
-            pipeline, lambda share: _timed(read_recording(file, analysis, bar.update, share), analysis), file
+            pipeline, lambda: _timed(read_recording(file, analysis, bar.update), analysis)
         ):
             total = totals[summary.node] = (
                 totals[summary.node] + summary if summary.node in totals else summary
@@ -101,17 +99,15 @@ def _whole_sound(path: Path) -> dict[str, dict[str, float | None]]:
         }
 
 
-def _summaries(pipeline: Pipeline, read: Callable[[float], Iterator[Batch]], file: Path) -> Iterator[Summary]:
+def _summaries(pipeline: Pipeline, read: Callable[[], Iterator[Batch]]) -> Iterator[Summary]:
     if pipeline.analysis.window is None:
-        share = min(_SURVEYED_BYTES / (file.stat().st_size or 1), 1)
-        for batch in read(share):
+        for batch in read():
             if windows := pipeline.windows(batch.node):
                 windows.analyzer.survey(batch)
-        if share == 1:  # or a rare channel may yet come
-            _check(pipeline)
+        _check(pipeline)
         for windows in pipeline.nodes.values():
             windows.analyzer.end_survey()
-    for batch in read(1):
+    for batch in read():
         yield from pipeline.add([batch])
     yield from pipeline.close()
     _check(pipeline)

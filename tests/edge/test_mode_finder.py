@@ -126,3 +126,18 @@ def test_real_regimes(data):
     X, y = panels.tennessee(0, 1, 6)  # in time order, d06's shutdown freezes twenty sensors
     assert adjusted_rand_score(y, ModeFinder().fit_predict(X)) >= 0.95
     assert ModeFinder().fit(panels.tennessee_file(0)).n_modes_ == 1
+
+
+def test_a_long_table_keeps_a_brief_mode_a_counter_and_a_stuck_sensor(random):
+    X = np.column_stack([random.normal(50, 1, (200_000, 3)), np.arange(200_000)])
+    X[150_000:156_000, 0] += 30
+    X[20_000:40_000, 1], X[77, 2] = 85, np.inf
+    finder = ModeFinder().fit(X)
+    assert (finder.n_modes_, finder.ignored_.tolist()) == (2, [3])
+    assert np.mean(finder.labels_ == (X[:, 0] > 65)) > 0.999
+
+
+def test_a_long_table_s_few_switches_are_seen_to_be_switches(random):
+    centres = np.array([[22, -15], [29, -28], [-10, -26], [10, 16]])
+    X = random.normal(size=(1_000_000, 2)) + centres[np.arange(1_000_000) // 50_000 % 4]
+    assert ModeFinder().fit(X).n_modes_ == 4

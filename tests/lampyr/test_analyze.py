@@ -2,6 +2,7 @@ import gzip
 import json
 from itertools import islice
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,15 +32,12 @@ def test_a_captured_log_gives_the_true_modes_and_cause(lampyr, tmp_path, format)
     assert adjusted_rand_score(truth, pd.read_csv(tmp_path / "modes.csv")["mode"]) > 0.999
 
 
-@pytest.mark.parametrize("format", ["binary", "csv"])
-def test_a_long_file_is_learned_from_stretches_and_every_row_is_still_counted(
-    lampyr, tmp_path, monkeypatch, format
-):
-    monkeypatch.setattr("lampyr.commands.analyze._SURVEYED_BYTES", 40_000)
-    monkeypatch.setattr("gateway.sources.recording._CHUNK_BYTES", 10_000)
-    (tmp_path / "pump").write_bytes(b"".join(Device(pump(), format, rows=6000)))
-    found = json.loads(lampyr("analyze", tmp_path / "pump", "--json").stdout)
-    assert (found["rows"], found["rejected"], len(found["modes"])) == (6000, 0, 4)
+def test_every_switch_of_a_long_file_is_seen_so_close_modes_stay_apart(lampyr, tmp_path, random):
+    rows, centres = 1_500_000, np.array([[22, -15], [29, -28], [-10, -26], [10, 16]])
+    table = (random.normal(size=(rows, 2)) + centres[np.arange(rows) // 187_537 % 4]).round(3)
+    (tmp_path / "long").write_bytes(msgspec.json.encode(table.tolist())[2:-2].replace(b"],[", b"\n"))
+    found = json.loads(lampyr("analyze", tmp_path / "long", "--json").stdout)
+    assert (found["rows"], found["rejected"], len(found["modes"])) == (rows, 0, 4)
 
 
 def test_with_a_window_the_file_is_replayed_and_the_late_fault_is_new(lampyr, log):

@@ -4,7 +4,7 @@ import sys
 from threadpoolctl import threadpool_limits
 
 BENCHMARKS = (
-    *("clustering", "modes", "selection", "counting", "waveforms"),
+    *("clustering", "modes", "selection", "counting", "sizes", "limits", "waveforms"),
     *("decoding", "reading", "simulation", "throughput", "overflow"),
     *("footprint", "uplink", "collector", "soak"),
 )

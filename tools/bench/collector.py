@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,7 @@ from tools.bench.simulation import sixteen
 from tools.servers import Postgres, free_port
 
 BUNDLE = 200  # as a gateway sends its backlog
-_encode = msgspec.msgpack.encode
+_encode, _bundles = msgspec.msgpack.encode, msgspec.msgpack.Decoder(wire.Bundle)
 
 
 class Traffic:
@@ -112,6 +113,21 @@ def _rates(port: int, traffic: Traffic) -> list[int]:
     ]
 
 
+def _bare_rate(traffic: Traffic, path: str) -> int:
+    """The ceiling: each summary decoded and committed as it is, with no HTTP, checks, gaps, digests or notices."""
+    payloads = [each for at in range(100) for each in list(traffic.backlog(f"old{at}", 1200))[1:]]
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(
+            "PRAGMA journal_mode=WAL; CREATE TABLE kept (gateway, number, body, UNIQUE (gateway, number))"
+        )
+        start = time.perf_counter()
+        for payload in payloads:
+            rows = [(each.gateway, each.last, _encode(each)) for each in _bundles.decode(payload).messages]
+            with db:
+                db.executemany("INSERT OR IGNORE INTO kept VALUES (?, ?, ?)", rows)
+        return round(BUNDLE * len(payloads) / (time.perf_counter() - start))
+
+
 def _views(port: int) -> list[list[object]]:
     with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
         connection.request("GET", "/api/nodes?search=long")
@@ -135,6 +151,9 @@ def run() -> None:
     traffic = Traffic()
     with tempfile.TemporaryDirectory() as folder, running(f"{folder}/c.db") as (port, _):
         rates = [["SQLite", *_rates(port, traffic)]]
+        rates.append(
+            ["Bare SQLite inserts, in one process", _bare_rate(traffic, f"{folder}/bare.db"), "", ""]
+        )
         rest = 1_000_000 - 100_000 - 19 * 2000
         sustained = _rate(port, list(traffic.backlog("long", rest)), rest, 1)
         views, size = _views(port), os.path.getsize(Path(folder, "c.db"))

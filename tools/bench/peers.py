@@ -25,10 +25,14 @@ def only_reading(paths: list[str]) -> None:
 
 
 def bulk(paths: list[str]) -> None:
+    summarise(chunks(paths))
+
+
+def summarise(received: Iterator[tuple[int, bytes]]) -> None:
     """Parses 64 KB of JSON lines at a time into structs, and keeps numpy statistics."""
     held: dict[int, bytearray] = {}
     decoder, totals = None, []
-    for descriptor, data in chunks(paths):
+    for descriptor, data in received:
         buffer = held.setdefault(descriptor, bytearray())
         buffer += data
         if len(buffer) < 1 << 16:

@@ -11,9 +11,9 @@ from tools.bench.measure import table, target
 # Each in a process of its own, started from a small one, since a child's peak memory begins at its parent's.
 _WRITE = """
 import sys, numpy as np
-rows, random = int(sys.argv[2]), np.random.default_rng(0)
-X = random.normal(100, 2, (rows, 16)) + random.uniform(0, 40, (3, 16))[np.arange(rows) // 700 % 3]
-np.savetxt(sys.argv[1], X, "%.2f", ",", header=",".join(f"s{n}" for n in range(16)), comments="")
+(rows, width), random = map(int, sys.argv[2:]), np.random.default_rng(0)
+X = random.normal(100, 2, (rows, width)) + random.uniform(0, 40, (3, width))[np.arange(rows) // 700 % 3]
+np.savetxt(sys.argv[1], X, "%.2f", ",", header=",".join(f"s{n}" for n in range(width)), comments="")
 """
 _PANDAS = "import sys, pandas; print(pandas.read_csv(sys.argv[1]).describe())"
 _MEASURE = """
@@ -34,16 +34,16 @@ def _cost(*arguments: object) -> tuple[float, ...]:
 def run() -> None:
     costs = {}
     with tempfile.TemporaryDirectory() as folder:
-        for rows in (100_000, 1_000_000):
+        for size in ((100, 16), (100_000, 16), (1_000_000, 16), (10_000_000, 2), (10_000, 512)):
             subprocess.run(
-                [sys.executable, "-c", _WRITE, path := Path(folder, "table.csv"), str(rows)], check=True
+                [sys.executable, "-c", _WRITE, path := Path(folder, "table.csv"), *map(str, size)], check=True
             )
-            costs[rows] = (
+            costs[size] = (
                 *_cost("-m", "lampyr", "analyze", path, "--event=s0>140"),
                 *_cost("-c", _PANDAS, path),
             )
-    header = ["Rows", "Lampyr, CPU s", "MB", "read_csv + describe, CPU s", "MB"]
-    table("Analysing a 16-column CSV", header, [[f"{rows:,}", *cost] for rows, cost in costs.items()])
-    seconds, megabytes, peer_seconds, peer_megabytes = costs[1_000_000]
+    header = ["Table", "Lampyr, CPU s", "MB", "read_csv + describe, CPU s", "MB"]
+    table("Analysing a CSV", header, [["{:,} x {}".format(*size), *cost] for size, cost in costs.items()])
+    seconds, megabytes, peer_seconds, peer_megabytes = costs[1_000_000, 16]
     target("CPU against pandas", seconds / peer_seconds, most=1)
     target("memory against pandas", megabytes / peer_megabytes, most=0.25)

@@ -10,9 +10,10 @@ from tools.bench import live
 from tools.bench.measure import table, target
 from tools.bench.simulation import sixteen
 
-_OPTIONS = "--window=2s", "--learn=2000"
-_BYTES = 60 << 20  # in one go
-_GOES = 5  # of which the median counts
+_WINDOW_S = 10  # a sixth of the default, so that windows end while it is measured
+_OPTIONS = f"--window={_WINDOW_S}s", "--learn=2000"
+_BYTES = 150 << 20  # in one go
+_GOES = 4
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,10 @@ def _costs(streams: list[Stream], json: list[Stream] | None = None, goes: int = 
         work = [(ours, streams), (reading, streams), *([(script, json), (reading, json)] if json else [])]
         for reader, each in work:
             reader.on_each(lambda at, link, each=each: link.write(each[at].first))
-        time.sleep(2.5)
+        time.sleep(_WINDOW_S + 0.5)
         found = [[_go(*each) for each in work] for _ in range(goes)]
         assert ours.rows() >= ours.sent_rows, "the gateway lost rows"
-    return [sorted(each)[goes // 2] for each in zip(*found)]
+    return [sum(each) / goes for each in zip(*found)]
 
 
 def _beside_the_script() -> None:
@@ -63,7 +64,7 @@ def _beside_the_script() -> None:
                 [stream(each, width, at, 2000 * (ports > 1)) for at in range(ports)]
                 for each in (format, "json")
             )
-            ours, our_reading, theirs, their_reading = _costs(streams, json, _GOES if width == 16 else 3)
+            ours, our_reading, theirs, their_reading = _costs(streams, json, _GOES if width == 16 else 1)
             net = (theirs - their_reading) / max(ours - our_reading, 1e-9)
             rows.append([format, width, ports, ours, our_reading, theirs, their_reading, theirs / ours, net])
     header = "Lampyr", "Only reading", "The script, on JSON", "Only reading that", "Gross ratio", "Net ratio"
@@ -89,15 +90,15 @@ def _length() -> None:
     rows = []
     with live.gateway(1, _OPTIONS) as reader:
         reader.links[0].write(stream("binary").first)
-        for _ in range(20):
+        for _ in range(12):
             cost = _go(reader, [stream("binary")])
             rows.append([reader.sent_rows, cost, reader.megabytes("VmRSS")])
     table(
         "A long binary stream",
         ["Rows so far", "Microseconds a row", "Resident MB"],
-        [rows[at] for at in (1, 9, 19)],
+        [rows[at] for at in (1, 6, 11)],
     )
-    early, late = (sorted(row[1] for row in part)[2] for part in (rows[1:6], rows[-5:]))
+    early, late = (sum(row[1] for row in part) for part in (rows[2:6], rows[-4:]))
     target("cost of a late row as a share of an early one", late / early, most=1.1)
 
 

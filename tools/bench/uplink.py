@@ -2,13 +2,16 @@
 
 import multiprocessing
 import re
+import socket
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
+from paho.mqtt import client as paho
 
 from edge.analyzer import Analyzer
 from edge.batch import Batch, Channel
@@ -83,6 +86,21 @@ def _own(file: str, key: str) -> int:
     return int(re.findall(rf"^{key}:\s*(\d+)", Path("/proc/self", file).read_text(), re.M)[0])
 
 
+def _bare_mqtt(uplink: dict) -> None:
+    """paho alone, on messages that are ready: no outbox, no encoding, and nothing kept through a restart."""
+    client = paho.Client(paho.CallbackAPIVersion.VERSION2, protocol=paho.MQTTv5)
+    client.tls_set(uplink["ca_file"])
+    client.connect("127.0.0.1", urlsplit(uplink["url"]).port)
+    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    client.loop_start()
+    start = time.perf_counter()
+    sent = [client.publish("lampyr/bare/data", bytes(272), qos=1) for _ in range(20_000)]
+    sent[-1].wait_for_publish()
+    print(f"- paho alone with TLS: {len(sent) / (time.perf_counter() - start):.0f} messages a second")
+    client.disconnect()
+    client.loop_stop()
+
+
 def _drain(uplinks: dict[str, dict]) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -151,4 +169,5 @@ def run() -> None:
     _message_sizes()
     with _receivers() as uplinks:
         _drain(uplinks)
+        _bare_mqtt(uplinks["MQTT"])
         _days(uplinks)
