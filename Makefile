@@ -8,7 +8,7 @@ demo: .venv/.base
 
 test: .venv/.test
 	$(BIN)/lampyr compile
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 $(ARGS)
 
 test-arm: .venv/.base
 	tools/test_arm.sh
