@@ -294,3 +294,27 @@ def test_rows_are_dated_by_the_piece_that_they_came_in():
     (batch,) = decoder.feed(chunk.data, chunk.received_s, chunk.earlier)
     assert batch.times.tolist() == pytest.approx([1] + [2] * 8 + [9] * 3, abs=0.1001)
     assert (np.diff(batch.times) > 0).all()
+
+
+@pytest.mark.parametrize(("mark", "separator"), [(".", ","), (",", ";")])
+def test_numbers_of_every_short_length_are_what_float_makes_of_them(random, mark, separator):
+    def number():
+        whole, part = (
+            "".join(map(str, random.integers(10, size=random.integers(*n)))) for n in ((1, 7), (0, 6))
+        )
+        return (
+            random.choice(["", "-", "+"])
+            + whole
+            + f".{part}" * bool(part)
+            + random.choice(["", "", "", "e-2"])
+        )
+
+    cells = [["1.5", "2.5"]] * 3 + [[number(), number()] for _ in range(5000)]
+    found = lines(*(separator.join(row).replace(".", mark) for row in cells), recorded=True)
+    assert found.rows == [[float(each) for each in row] for row in cells]
+
+
+@pytest.mark.parametrize("damaged", ["1.2.3", "1..2", "-", "--1", "1-2", "-.", "1\xff2"])
+def test_a_damaged_short_number_is_no_value(damaged):
+    found = lines(*['{"a":1.5,"long name":2}'] * 5, f'{{"a":{damaged},"long name":2}}')
+    assert {row[0] for row in found.rows} <= {1.5, None}

@@ -78,3 +78,16 @@ def test_assignment_matches_its_definition(random):
     )  # the third column tells the two apart too little
     expected = np.where(reached.any(axis=1), (likelihood * reached).argmax(axis=1), modes.UNKNOWN)
     assert labels.tolist() == [modes.EMPTY, *expected[1:]]
+
+
+def test_the_account_of_modes_matches_counting(random):
+    labels, seconds = (
+        random.choice([-2, -1, 0, 4, 9], 60).repeat(random.integers(1, 5, 60)),
+        random.random(240),
+    )
+    current, uses, known = np.array([7]), np.zeros((2, 2)), np.append(7, labels[labels >= 0])
+    assert modes.account(labels, seconds, np.array([4, 9]), current, uses) == np.count_nonzero(np.diff(known))
+    assert current == known[-1]
+    np.testing.assert_allclose(
+        uses, [[(labels == id).sum(), seconds[: len(labels)] @ (labels == id)] for id in (4, 9)]
+    )

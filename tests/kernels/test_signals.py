@@ -90,3 +90,15 @@ def test_items_and_their_tallies(random):
     kept = codes[~skipped & (codes[:, 0] != items.ABSENT), 0]
     assert counts[items.LOW, 0] == (kept == items.LOW).sum()
     assert starts[items.LOW, 0] == (np.diff(kept == items.LOW, prepend=0) == 1).sum()
+
+
+def test_columns_side_by_side_are_watched_as_each_alone(random):
+    rows = random.normal(20, 1, (400, 101)).round(2)
+    rows[random.random(rows.shape) < 0.05], rows[200:260, ::7], rows[9, 50] = np.nan, 85, 1e300
+    live, habits, moments = np.empty_like(rows), np.zeros((signals.STUCK + 1, 101)), np.empty((5, 101))
+    signals.watch(rows, habits, live)
+    signals.measure(live, moments)
+    for together, alone in zip((live, habits), zip(*map(watched, rows.T))):
+        np.testing.assert_array_equal(together.T, alone)
+    assert np.isnan(live[200:260, ::7]).all()
+    np.testing.assert_allclose(moments[signals.MEAN], np.nanmean(live, axis=0))
