@@ -17,7 +17,7 @@ from edge.modes.tracker import FIRST_FIT_ROWS, ModeTracker
 from edge.pace import Pace
 from edge.settings import Analysis
 from edge.summary import Alarm, Modes, Statistics, Summary
-from kernels.arrays import F64, I64
+from kernels.arrays import F64, I64, Mask
 from kernels.modes import UNKNOWN
 from kernels.signals import COUNT, RISEN
 
@@ -38,11 +38,11 @@ class Analyzer:
         self.model.adapt(analysis)
         self.pace = Pace()
         self._analysis, self._listener = analysis, listener
-        self._waiting: list[tuple[F64, F64]] = []
+        self._waiting: list[tuple[F64, F64, Mask]] = []
         self._waiting_values = 0
         self._statistics, self._quality, self._rows = Statistics(), Quality(), 0
         self._need = 3.0  # rows that make an episode
-        self._surveyed = False
+        self._surveyed, self._fresh_surveyed = False, 0
         self._alarms: dict[str | int, float] = {}  # when each event began, or each new mode was entered
         self._roles: tuple[object, Roles] | None = None
         self._known: tuple[object, Roles, Gauge] | None = None
@@ -62,7 +62,8 @@ class Analyzer:
         rows = model.roster.arrange(batch)
         if len(rows):
             live = model.habits.watch(rows)
-            model.tracker.pool.add(live, model.habits.clean(live))
+            model.tracker.pool.add(live, model.habits.clean(live) & batch.fresh_rows)
+            self._fresh_surveyed += int(batch.fresh_rows.sum())
             model.watcher.itemiser.encode(live, self._clock(batch.times), self.roles.words)
             model.rows += len(rows)
         if batch.quality.rejected:
@@ -70,7 +71,9 @@ class Analyzer:
 
     def end_survey(self) -> None:
         model = self.model
-        if model.rows >= FIRST_FIT_ROWS:  # with fewer, one mode would be a guess; it is still learning
+        if (
+            self._fresh_surveyed >= FIRST_FIT_ROWS
+        ):  # with fewer, one mode would be a guess; it is still learning
             self._finish_learning()
             model.tracker.frozen = True
         else:
@@ -85,7 +88,7 @@ class Analyzer:
         self._quality += batch.quality
         rows = self.model.roster.arrange(batch)
         if len(rows):
-            self._waiting.append((batch.times, rows))
+            self._waiting.append((batch.times, rows, batch.fresh_rows))
             self._waiting_values += rows.size + 16  # a batch is not free, however few its values
             if self._waiting_values >= _BLOCK_VALUES:
                 self.digest()
@@ -95,11 +98,12 @@ class Analyzer:
         if not self._waiting:
             return
         width = len(self.model.roster.channels)
-        times = np.concatenate([times for times, _ in self._waiting])
-        blocks = [widened(rows, width) for _, rows in self._waiting]
+        times, blocks, fresh = zip(
+            *((times, widened(rows, width), fresh) for times, rows, fresh in self._waiting)
+        )
         rows = np.concatenate(blocks) if len(blocks) > 1 else np.ascontiguousarray(blocks[0])
         self._waiting, self._waiting_values = [], 0
-        self._digest(times, rows)
+        self._digest(np.concatenate(times), rows, np.concatenate(fresh))
 
     def alarms(self, wanted: Callable[[Alarm], bool]) -> list[Alarm]:
         """What has begun since the last call, explained. `wanted` spares that work on those it turns down."""
@@ -192,12 +196,14 @@ class Analyzer:
             self._described = key
             describe(tracker, self.roles.channels, self._gauge)
 
-    def _digest(self, times: F64, rows: F64) -> None:
+    def _digest(self, times: F64, rows: F64, fresh: Mask) -> None:
         model = self.model
         live = model.habits.watch(rows)
         roles = self.roles
         seconds, silent_s = self.pace.follow(times)
-        labels, active, onset = model.tracker.observe(live, model.habits.clean(live), self._gauge, self._need)
+        labels, active, onset = model.tracker.observe(
+            live, model.habits.clean(live) & fresh, self._gauge, self._need
+        )
         entered = model.ledger.add(labels, seconds, model.tracker, self._need)
         begun = model.watcher.observe(
             rows, self._clock(times), roles, (active, onset, labels == UNKNOWN), not self._surveyed
@@ -208,7 +214,7 @@ class Analyzer:
         if roles.label is not None:
             model.picker.observe(live, rows[:, roles.label], roles.channels[roles.label])
         if model.tracker.learning:
-            model.learned_rows += len(rows)
+            model.learned_rows += int(fresh.sum())
             model.learned_s += float(seconds.sum())
         self._statistics += Statistics.of(rows, roles.channels)
         self._quality += Quality(silent_s=silent_s)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from kernels.arrays import F64
+import numpy as np
+
+from kernels.arrays import F64, Mask
 
 MAX_CHANNELS = 512
 MAX_WAVEFORMS = 10  # of one node: their features must fit among its channels
@@ -72,13 +74,19 @@ class Batch:
     quality: Quality = field(default_factory=Quality)
     samples: tuple[Samples, ...] = ()  # until edge.waveforms.stage has made rows of them
     gaps: tuple[int, ...] = ()  # the rows of text that follow a line that could not be read
+    fresh: Mask | None = None  # the rows to learn modes from, if the others repeat a held reading
 
     def __len__(self) -> int:
         return len(self.times)
 
+    @property
+    def fresh_rows(self) -> Mask:
+        return np.ones(len(self), bool) if self.fresh is None else self.fresh
+
     def split(self, rows: int) -> tuple[Self, Self]:
         """The first `rows` rows, which take the quality counts with them, and the rest."""
-        return (
-            type(self)(self.node, self.channels, self.times[:rows], self.values[:rows], self.quality),
-            type(self)(self.node, self.channels, self.times[rows:], self.values[rows:]),
-        )
+        return self._part(slice(rows), self.quality), self._part(slice(rows, None), Quality())
+
+    def _part(self, rows: slice, quality: Quality) -> Self:
+        fresh = None if self.fresh is None else self.fresh[rows]
+        return type(self)(self.node, self.channels, self.times[rows], self.values[rows], quality, fresh=fresh)

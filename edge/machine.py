@@ -10,7 +10,10 @@ from edge.batch import Batch, Channel, Quality
 from edge.channels.columns import widened
 from edge.channels.roster import Roster
 from edge.pace import Pace
-from kernels.arrays import F64, I64
+from kernels.arrays import F64, I64, Mask
+
+_SLOW = 4  # times the quickest member's period
+_PATIENCE_S, _UNSURE_PERIOD_S = 600.0, 10.0  # for a member that has yet to show its period
 
 
 @dataclass(eq=False)
@@ -18,6 +21,8 @@ class _Member:
     prefix: str
     roster: Roster = field(default_factory=Roster)
     pace: Pace = field(default_factory=Pace)
+    news: Pace = field(default_factory=Pace)  # of its fresh rows
+    measures: bool = False  # it has more than flags and words
     last: F64 = field(default_factory=lambda: np.empty((1, 0)))
     source: tuple[Channel, ...] = ()
     channels: tuple[Channel, ...] = ()  # the source's, under the prefix
@@ -30,6 +35,9 @@ class _Member:
             self.channels = tuple(replace(each, name=self.prefix + each.name) for each in self.source)
         rows = np.concatenate([widened(table, len(self.source)) for table in tables])
         self.last = rows[-1:].copy()
+        if not self.measures:
+            numbers = rows[:, [each.kind != "word" for each in self.source]]
+            self.measures = bool((np.abs(numbers * (numbers - 1)) > 0).any())
         return np.maximum.accumulate(np.concatenate([[], *(batch.times for batch in batches)])), rows
 
 
@@ -40,8 +48,12 @@ class Machine:
     for five of its own periods; then they are missing. Channels are named node.channel, except the `host`'s.
     """
 
-    def __init__(self, name: str, stale_s: float | None = None, host: str | None = None) -> None:
-        self._name, self._stale_s, self._host = name, stale_s, host
+    def __init__(
+        self, name: str, stale_s: float | None = None, host: str | None = None, size: int = 0
+    ) -> None:
+        """`size` is how many members to expect."""
+        self._name, self._stale_s, self._host, self._size = name, stale_s, host, size
+        self._began_s, self._latest_s = math.nan, -math.inf
         self._members: dict[str, _Member] = {}
 
     def join(self, batches: Sequence[Batch]) -> Batch:
@@ -53,10 +65,8 @@ class Machine:
             )
             codes = tuple((member.prefix + name, code, count) for name, code, count in batch.quality.codes)
             quality += replace(batch.quality, codes=codes)
-        gathered = [
-            member.gather([each for each in batches if each.node == node])
-            for node, member in self._members.items()
-        ]
+        sent = [[each for each in batches if each.node == node] for node in self._members]
+        gathered = [member.gather(its) for member, its in zip(self._members.values(), sent)]
         # A moment is a time, and a row's place among its member's rows of that time. Complex numbers sort so.
         own = [times + 1j * (np.arange(len(times)) - np.searchsorted(times, times)) for times, _ in gathered]
         moments = np.sort(np.concatenate(own))
@@ -67,12 +77,45 @@ class Machine:
             for member, rows, its in zip(self._members.values(), gathered, own)
         ]
         channels = tuple(channel for member in self._members.values() for channel in member.channels)
-        return Batch(self._name, channels, times, np.hstack(columns), quality)
+        news = {}
+        for member, its, its_moments in zip(self._members.values(), sent, own):
+            if len(
+                fresh := its_moments[np.concatenate([np.zeros(0, bool), *(each.fresh_rows for each in its)])]
+            ):
+                member.news.follow(fresh.real)
+            news[member] = np.searchsorted(moments, fresh)
+        return Batch(self._name, channels, times, np.hstack(columns), quality, fresh=self._fresh(times, news))
+
+    def _fresh(self, times: F64, news: dict[_Member, I64]) -> Mask | None:
+        """The rows in which the slowest member has just spoken, or would have, were it not silent.
+
+        Held over a thousand rows, each of its readings would be a heap of its own, and pass for a mode.
+        """
+        if not len(times):
+            return None
+        before = np.append(self._latest_s, times[:-1])
+        self._began_s, self._latest_s = np.fmin(self._began_s, times[0]), times[-1]
+        periods = [member.news.period for node, member in self._members.items() if node != self._host]
+        if (len(periods) < self._size or np.isnan(periods).any()) and times[0] - self._began_s < _PATIENCE_S:
+            return _one_each(_UNSURE_PERIOD_S, before, times)
+        known = [member for member in news if member.measures and member.news.period > 0]
+        slowest = max(known, key=lambda member: member.news.period, default=None)
+        if slowest is None or not any(_SLOW * each.pace.period < slowest.news.period for each in news):
+            return None
+        fresh = _one_each(slowest.news.period, before, times) & (
+            times - slowest.news.last > slowest.news.patience
+        )
+        fresh[news[slowest]] = True
+        return fresh
 
     def _held(self, member: _Member, own_times: F64, rows: F64, latest: I64, times: F64) -> F64:
         ages = times - np.append(member.pace.last, own_times)[latest]
         if len(own_times):
             member.pace.follow(own_times)
         limit = self._stale_s or member.pace.patience
-        stale = ages > (600.0 if math.isnan(limit) else limit)  # one row shows no period
+        stale = ages > (_PATIENCE_S if math.isnan(limit) else limit)  # one row shows no period
         return np.where(stale[:, None], np.nan, rows[latest])
+
+
+def _one_each(period_s: float, before: F64, times: F64) -> Mask:
+    return np.floor(before / period_s) < np.floor(times / period_s)

@@ -32,8 +32,9 @@ class Binary(Raw):
     def __init__(self, scenario: Scenario, ticks_ms: Callable[[], int], node_id: int, boot_id: int) -> None:
         channels = scenario.channels
         self._node = Node(self, scenario.name, channels, ticks_ms, node_id, boot_id)
-        self._scales = [each.scale for each in channels if not each.rate_hz]
-        self._all_whole = not any(each.type in "fd" or each.words for each in channels if not each.rate_hz)
+        self._channels = [each for each in channels if not each.rate_hz]
+        self._scales = [each.scale for each in self._channels]
+        self._all_whole = not any(each.type in "fd" or each.words for each in self._channels)
         self._waveforms = [(at, each) for at, each in enumerate(channels) if each.rate_hz][::-1]
         self._rate_hz = scenario.rate_hz  # a row with fewer samples than its time would hold is a burst
         self._pieces: list[bytes] = []
@@ -61,6 +62,9 @@ class Binary(Raw):
                 return [floor(value / scale + 0.5) for value, scale in zip(row, self._scales)]
             return list(map(truediv, row, self._scales))
         except (TypeError, ValueError, OverflowError):  # there is a word, or a reading is missing
+            for channel, value in zip(self._channels, row):
+                if isinstance(value, str) and not channel.words:
+                    raise ValueError(f"{channel.name} is {value!r}; give its Channel words=[...]") from None
             return [
                 value if value is None or isinstance(value, str) else value / scale
                 for value, scale in zip(row, self._scales)

@@ -38,7 +38,7 @@ class Core:
         self._pipeline = Pipeline(config.analysis, memory.analyzer, _machines(config))
         self._publisher = Publisher(dispatch.gateway, dispatch.outbox, clock, random)
         self._config, self._chores_due_s = config, 0.0
-        self._complaints: set[str] = set()
+        self.complaints: set[str] = set()  # about the settings
 
     def turn(self, batches: Iterable[Batch], read_up_to: Callable[[], float] | None = None) -> None:
         """No window is ended after `read_up_to`, since rows of it still wait."""
@@ -63,7 +63,7 @@ class Core:
             self._publish(self._pipeline.close(self._clock.now()))
             self._memory.retune(config.analysis)
             self._pipeline = Pipeline(config.analysis, self._memory.analyzer, _machines(config))
-            self._complaints = set()
+            self.complaints = set()
         self._config = config
 
     def modes(self) -> dict[str, dict[str, object]]:
@@ -85,7 +85,7 @@ class Core:
 
     def troubles(self) -> list[str]:
         unwritable = self._memory.failing or (self._dispatch.outbox and self._dispatch.outbox.failing)
-        return sorted(self._complaints) + ["the state folder cannot be written; is the disk full?"] * bool(
+        return sorted(self.complaints) + ["the state folder cannot be written; is the disk full?"] * bool(
             unwritable
         )
 
@@ -105,14 +105,15 @@ class Core:
             for summary in summaries:
                 self._watcher(replace(summary, start=summary.start + offset, end=summary.end + offset))
         if summaries:
-            complaints = set(self._pipeline.complaints())
-            for complaint in complaints - self._complaints:
+            complaints = {f"with the nodes heard so far, {each}" for each in self._pipeline.complaints()}
+            for complaint in complaints - self.complaints:
                 log.warning("Check the settings: %s", complaint)
-            self._complaints = complaints
+            self.complaints = complaints
 
 
 def _machines(config: Config) -> dict[str, Machine]:
     joined = [
-        (each.nodes, Machine(each.name, seconds("machine.stale", each.stale))) for each in config.machine
+        (each.nodes, Machine(each.name, seconds("machine.stale", each.stale), size=len(each.nodes)))
+        for each in config.machine
     ]
     return {node: machine for nodes, machine in joined for node in nodes}

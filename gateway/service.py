@@ -17,6 +17,7 @@ from gateway.host.clock import Clock
 from gateway.sources.inputs import Inputs, Wiring
 from gateway.state.folder import FolderLock, state_folder
 from gateway.state.memory import Memory
+from gateway.state.models import ModelStore
 from gateway.uplinks.dispatch import OUTBOX_FILE, Dispatch
 from kernels.loading import load_all
 
@@ -33,7 +34,7 @@ class Service:
         self._read_config, self._watcher = read_config, watcher
         self._config, self._clock, self._random, self._tally = read_config(), Clock(), SystemRandom(), Tally()
         self._folder, self._started_s = state_folder(self._config.state), self._clock.now()
-        self._inputs = Inputs(self._config, Wiring(self._clock.now))
+        self._inputs = Inputs(self._config, Wiring(self._clock.now), ModelStore(self._folder).has)
         self._dispatch = self._new_dispatch(self._config)
         self._working = threading.Lock()  # held for each turn, so that a status is of one moment
         self._reloading = False

@@ -36,6 +36,8 @@ class Rule:
     def parse(cls, text: str) -> Self:
         channel, *rest = (part.strip() for part in re.split(f"({'|'.join(_TESTS)})", text, maxsplit=1))
         rule = cls(text.strip() + " flag" * (text.strip() == UNKNOWN_EVENT), channel, *rest)
+        if re.fullmatch(r"[<>]\s*[-+.\d]+", rule.value):
+            raise ValueError(f"{text!r} is not an event; write >= or <=, as in temp>=80")
         if not channel or (rest and not rule.value) or (rule.is_threshold and rule.number is None):
             raise ValueError(
                 f"{text!r} is not an event; use a flag (alarm), a word (state=FAULT) or a comparison (temp>80)"

@@ -41,7 +41,7 @@ def report_document(report: Report) -> Document:
 
 
 def alert_document(alert: Alert) -> Document:
-    return {"kind": "alert", **_identity(alert), **vars(alert.alarm)}
+    return {"kind": "alert", **_identity(alert), **vars(alert.alarm), "features": list(alert.alarm.features)}
 
 
 def status_document(gateway: str, online: bool, delivered: list[tuple[int, int]]) -> Document:

@@ -42,10 +42,13 @@ class Wiring:
 class Inputs:
     """Making one checks the settings and opens nothing."""
 
-    def __init__(self, config: Config, wiring: Wiring) -> None:
+    def __init__(
+        self, config: Config, wiring: Wiring, knows: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        """`knows` says whether a node of that name has been learned before."""
         if not (config.ports or config.modbus):
             raise GatewayError("there is no port to read; give --port /dev/ttyUSB0, or a configuration file")
-        self._config, self._wiring, self._clock = config, wiring, wiring.clock
+        self._config, self._wiring, self._clock, self._knows = config, wiring, wiring.clock, knows
         self._streams = [self._stream(path, settings) for path, settings in self._fixed.items()]
         self._buses = [wiring.bus(each) for each in config.modbus]
         self._names: dict[tuple[object, str], str] = {}  # what each source's nodes go by
@@ -203,11 +206,13 @@ class Inputs:
                 if given in taken
                 else given
             )
-        if name in taken:
-            clash, name = name, f"{name}@{source.name if isinstance(source, PortStream) else len(taken)}"
+        # Once a twin has gone by its port it always does, or whichever spoke first would get the other's model.
+        by_port = clean(f"{name}@{source.name if isinstance(source, PortStream) else len(taken)}")
+        if name in taken or self._knows(by_port):
             log.warning(
-                "Two nodes are named %s, so one goes by %s. Give each a name in the settings", clash, name
+                "Two nodes are named %s, so one goes by %s. Give each a name in the settings", name, by_port
             )
+            return by_port
         return clean(name)
 
 

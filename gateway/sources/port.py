@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
+from urllib.parse import urlsplit
 
 import serial
 
@@ -49,6 +50,8 @@ class Chunk:
 
 def make_serial(path: str, baud: int, settings: PortConfig) -> serial.Serial:
     """Not yet open. Raises ValueError for a URL that pyserial does not know."""
+    if path.startswith(("socket://", "rfc2217://")) and not urlsplit(path).port:
+        raise ValueError("it needs a TCP port, as in socket://HOST:4000")
     port = serial.serial_for_url(
         path, baud, parity=settings.parity, timeout=0, exclusive=True, do_not_open=True
     )

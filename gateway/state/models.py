@@ -32,6 +32,9 @@ class ModelStore:
             with path.open("rb") as file:
                 _check_version(path, file.readline(32))
 
+    def has(self, node: str) -> bool:
+        return self._path(node).exists()
+
     def load(self, node: str) -> Model | None:
         """None if there is none, or if it is damaged; then the node is learned afresh."""
         path = self._path(node)

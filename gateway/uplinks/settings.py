@@ -1,5 +1,6 @@
 """An uplink's settings, checked, with the gateway's defaults filled in."""
 
+import functools
 import logging
 import os
 from dataclasses import dataclass
@@ -94,7 +95,7 @@ def _checked(own: UplinkConfig, config: Config) -> Uplink:
         usable = False
     if not usable:  # the URL is not shown, since it may hold a password
         raise GatewayError(
-            "to: a URL must be file:PATH, or mqtt://, mqtts://, http:// or https:// and a host"
+            "to: a URL must be file:PATH, or mqtt://, mqtts://, http:// or https://, a host, and any port under 65536"
         )
     uplink = Uplink(
         own, url, seconds("interval", own.interval) or 0.0, seconds("timeout", own.timeout) or 0.0
@@ -112,7 +113,10 @@ def _checked(own: UplinkConfig, config: Config) -> Uplink:
         if made:
             raise GatewayError(f"to: {uplink.name}: {mistake}")
     if url.password:
-        log.warning(
-            "%s: other users can see a password in a URL; use secret_file or the environment", uplink.name
-        )
+        _warn_of_password(uplink.name)
     return uplink
+
+
+@functools.cache
+def _warn_of_password(name: str) -> None:
+    log.warning("%s: other users can see a password in a URL; use secret_file or the environment", name)

@@ -16,6 +16,7 @@ from gateway.messages.documents import Document
 from gateway.outbox.publisher import ALERT_GAP_S
 from gateway.sources.inputs import Inputs
 from gateway.state.memory import Memory
+from gateway.state.models import ModelStore
 from gateway.uplinks.dispatch import OUTBOX_FILE, Dispatch, make_transport
 from gateway.uplinks.settings import Uplink, uplinks_of
 from gateway.uplinks.transport import Status
@@ -32,8 +33,9 @@ class VirtualGateway:
     The same devices, settings and `seed` give the same messages, byte for byte.
     """
 
-    def __init__(self, *devices: Device | Scenario, seed: int = 0, **settings: Any) -> None:
-        self.devices = [each if isinstance(each, Device) else Device(each) for each in devices]
+    def __init__(self, *devices: Device | Scenario | list[Device], seed: int = 0, **settings: Any) -> None:
+        given = [one for each in devices for one in (each if isinstance(each, list) else [each])]
+        self.devices = [each if isinstance(each, Device) else Device(each) for each in given]
         self.clock, self.receiver = VirtualClock(), Receiver()
         by_path = {f"{at}/{each.scenario.name}": each for at, each in enumerate(self.devices)}
         self._config = _config(by_path, settings)
@@ -69,6 +71,7 @@ class VirtualGateway:
         return self.receiver.documents("alert")
 
     def run(self, seconds: float) -> Self:
+        """Raises ValueError if the settings name a channel that no device has sent, so that no test passes idly."""
         end_s = self.clock.seconds + seconds
         while self.clock.seconds < end_s:
             self.clock.seconds = min(round(self.clock.seconds + self._step_s, 9), end_s)
@@ -77,6 +80,8 @@ class VirtualGateway:
                 inputs, core, dispatch = self._running
                 core.turn(_all_of(inputs))
                 dispatch.step()
+        if self._running and all(each.report.intact for each in self.devices) and self._running[1].complaints:
+            raise ValueError(min(self._running[1].complaints))
         return self
 
     @contextmanager
@@ -111,7 +116,8 @@ class VirtualGateway:
 
     def _start(self) -> None:
         config, clock = self._config, self.clock
-        inputs, memory = Inputs(config, self._cables), Memory(self._folder, config.analysis)
+        inputs = Inputs(config, self._cables, ModelStore(self._folder).has)
+        memory = Memory(self._folder, config.analysis)
         dispatch = Dispatch(config, self._outbox, clock.now, self._random, self._transport).open()
         self._running = inputs, Core(config, memory, dispatch, clock, self._random), dispatch
 

@@ -1,6 +1,8 @@
+import itertools
+
 import pytest
 
-from firmware_sim import Device, faults, scenarios
+from firmware_sim import Channel, Device, Scenario, faults, scenarios
 from lampyr.testing.replay import replay
 from tests.support import documents, windows_of
 
@@ -111,3 +113,38 @@ def test_a_recording_is_replayed_at_its_own_rate(lampyr_gateway, tmp_path):
         59.5,
         {"OFF": 30, "RUN": 30},
     )
+
+
+@pytest.mark.parametrize("period_s", [5, 30])
+def test_a_slow_member_s_held_readings_make_no_modes(lampyr_gateway, period_s):
+    def board(random):
+        for level in itertools.cycle((0, 40)):
+            yield from ([random.gauss(50 + level, 1)] for _ in range(random.randint(100, 300)))
+
+    def meter(random):
+        return ([random.gauss(230, 2), random.gauss(50, 0.05)] for _ in itertools.count())
+
+    devices = (
+        Scenario("board", [Channel("flow")], board, 3),
+        Scenario("meter", [Channel("volts"), Channel("hertz")], meter, 1 / period_s),
+    )
+    gateway = lampyr_gateway(*devices, machine=[{"name": "line", "nodes": ["board", "meter"]}]).run(
+        400 * period_s
+    )
+    assert not gateway.summaries[-1]["learning"] and gateway.alerts == []
+    assert len({mode["id"] for each in gateway.summaries[-20:] for mode in each["modes"]}) == 2
+
+
+def test_twins_keep_their_own_names_whichever_is_heard_first(lampyr_gateway):
+    first = Device(scenarios.pump(), faults=[faults.Silence(at=120, lasting=600)])
+    gateway = lampyr_gateway(first, scenarios.pump(seed=1)).run(130)
+    gateway.restart()
+    before = len(gateway.summaries)
+    assert {each["node"] for each in gateway.run(300).summaries[before:]} == {"pump@pump"}
+
+
+def test_mistakes_in_a_test_are_named(lampyr_gateway):
+    with pytest.raises(ValueError, match="did you mean 'alarm'"):
+        lampyr_gateway(scenarios.station(), event="alram").run(120)
+    with pytest.raises(ValueError, match="state is 'RUN'; give its Channel words"):
+        Device(Scenario("s", [Channel("state")], lambda _: [["RUN"]])).run(1)

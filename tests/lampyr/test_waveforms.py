@@ -163,3 +163,13 @@ def test_what_cannot_be_read_as_sound_is_named(lampyr, tmp_path):
         "": "subfolders",
     }.items():
         assert said in lampyr("analyze", tmp_path / name).stderr
+
+
+def test_other_columns_beside_a_waveform_make_no_modes(lampyr, tmp_path, random):
+    times = np.arange(120_000) / 2000
+    table = np.column_stack(
+        [times, random.normal(size=len(times)) * (1 + 3 * (times > 30)), random.normal(40, 1, len(times))]
+    )
+    np.savetxt(tmp_path / "log.csv", table, "%.4f", ",", header="time,ax,temp", comments="")
+    found = json.loads(lampyr("analyze", tmp_path / "log.csv", "--waveform=ax@2000", "--json").stdout)
+    assert len(found["modes"]) == 2 and found["channels"]["temp"]["count"] == len(times)

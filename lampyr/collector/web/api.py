@@ -25,6 +25,7 @@ from lampyr.collector.storage.notices import latest_notices
 from lampyr.collector.web import parameters
 
 _COMMIT_S = 20.0  # under a gateway's own time limit
+_SEARCH_KEYS = ("gateway", "node", "since", "until", "order", "limit", "after")
 _CSV_COLUMNS = ("unit", "count", "min", "mean", "max", "std")
 
 
@@ -131,6 +132,8 @@ async def _body(request: Request, most: int) -> bytes:
 
 
 def _search(request: Request) -> Search:
+    if request.query_params.keys() - set(_SEARCH_KEYS):  # a mistyped filter must not return everything
+        raise HTTPException(400, f"a search takes only {', '.join(_SEARCH_KEYS)}")
     if (order := request.query_params.get("order", "oldest")) not in ("oldest", "newest"):
         raise HTTPException(400, "order must be oldest or newest")
     names = (parameters.text(request, key) for key in ("gateway", "node"))
