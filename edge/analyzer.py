@@ -71,9 +71,7 @@ class Analyzer:
 
     def end_survey(self) -> None:
         model = self.model
-        if (
-            self._fresh_surveyed >= FIRST_FIT_ROWS
-        ):  # with fewer, one mode would be a guess; it is still learning
+        if self._fresh_surveyed >= FIRST_FIT_ROWS:  # with fewer, one mode would be a guess
             self._finish_learning()
             model.tracker.frozen = True
         else:

@@ -37,8 +37,15 @@ class _Member:
         self.last = rows[-1:].copy()
         if not self.measures:
             numbers = rows[:, [each.kind != "word" for each in self.source]]
-            self.measures = bool((np.abs(numbers * (numbers - 1)) > 0).any())
+            self.measures = bool(((numbers == numbers) & (numbers != 0) & (numbers != 1)).any())
         return np.maximum.accumulate(np.concatenate([[], *(batch.times for batch in batches)])), rows
+
+    def fresh(self, batches: list[Batch], moments: F64) -> F64:
+        """Those of the batches' moments that bring news: a member may itself hold a waveform's features."""
+        fresh = moments[np.concatenate([np.zeros(0, bool), *(each.fresh_rows for each in batches)])]
+        if len(fresh):
+            self.news.follow(fresh.real)
+        return fresh
 
 
 class Machine:
@@ -77,13 +84,10 @@ class Machine:
             for member, rows, its in zip(self._members.values(), gathered, own)
         ]
         channels = tuple(channel for member in self._members.values() for channel in member.channels)
-        news = {}
-        for member, its, its_moments in zip(self._members.values(), sent, own):
-            if len(
-                fresh := its_moments[np.concatenate([np.zeros(0, bool), *(each.fresh_rows for each in its)])]
-            ):
-                member.news.follow(fresh.real)
-            news[member] = np.searchsorted(moments, fresh)
+        news = {
+            member: np.searchsorted(moments, member.fresh(its, its_moments))
+            for member, its, its_moments in zip(self._members.values(), sent, own)
+        }
         return Batch(self._name, channels, times, np.hstack(columns), quality, fresh=self._fresh(times, news))
 
     def _fresh(self, times: F64, news: dict[_Member, I64]) -> Mask | None:
@@ -102,9 +106,8 @@ class Machine:
         slowest = max(known, key=lambda member: member.news.period, default=None)
         if slowest is None or not any(_SLOW * each.pace.period < slowest.news.period for each in news):
             return None
-        fresh = _one_each(slowest.news.period, before, times) & (
-            times - slowest.news.last > slowest.news.patience
-        )
+        silent = times - slowest.news.last > slowest.news.patience
+        fresh = _one_each(slowest.news.period, before, times) & silent
         fresh[news[slowest]] = True
         return fresh
 

@@ -81,10 +81,9 @@ def _stretches(table: F64, random: np.random.Generator) -> list[F64]:
     part = len(table) // _STRETCHES
     if part <= _STRETCH_ROWS:
         return [_finite(table)]
-    starts = np.arange(_STRETCHES) * len(table) // _STRETCHES + random.integers(
-        part - _STRETCH_ROWS, size=_STRETCHES
-    )
-    return [_finite(table[at : at + _STRETCH_ROWS]) for at in (0, *starts[1:])]
+    starts = np.arange(_STRETCHES) * len(table) // _STRETCHES
+    starts[1:] += random.integers(part - _STRETCH_ROWS, size=_STRETCHES - 1)
+    return [_finite(table[at : at + _STRETCH_ROWS]) for at in starts]
 
 
 def _watched(habits: Habits, stretches: list[F64]) -> F64:

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -183,4 +184,5 @@ def _way_in(port: serial.Serial) -> tuple[int | None, Callable[[], bytes]]:
     try:
         return port.fileno(), partial(libc.read, port.fileno())
     except io.UnsupportedOperation:
-        return None, partial(port.read, _CHUNK_BYTES)
+        # With no timeout, those give a byte a read.
+        return None, lambda: b"".join(islice(iter(partial(port.read, _CHUNK_BYTES), b""), drain.TTY_BYTES))

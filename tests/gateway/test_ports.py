@@ -212,3 +212,12 @@ def test_probe_lists_ports_and_names_one_that_is_absent(lampyr, monkeypatch, tmp
     monkeypatch.setattr("serial.tools.list_ports.comports", lambda: [found])
     assert "ttyUSB0  Pico?[2J" in lampyr("probe").stdout
     assert "no such port" in lampyr("probe", found.device).stderr
+
+
+def test_a_url_with_no_descriptor_is_read_at_full_speed(read, monkeypatch):
+    opened, make = [], port.make_serial
+    monkeypatch.setattr(port, "make_serial", lambda *given: opened.append(make(*given)) or opened[-1])
+    reader = read({"path": "loop://", "name": "loop"})
+    eventually(lambda: reader.inputs.status()["loop://"]["open"])
+    opened[-1].write(b"\n" + b"a:1\n" * 20_000)  # at a byte for each look, it would take over a minute
+    eventually(lambda: len(reader.rows("loop")) == 20_000)
