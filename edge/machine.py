@@ -3,8 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.batch import Batch, Channel, Quality
 from edge.channels.columns import widened
@@ -12,6 +14,7 @@ from edge.channels.roster import Roster
 from edge.pace import Pace
 from kernels.arrays import F64, I64, Mask
 
+_Moments = NDArray[Any]  # complex; see `join`
 _SLOW = 4  # times the quickest member's period
 _PATIENCE_S, _UNSURE_PERIOD_S = 600.0, 10.0  # for a member that has yet to show its period
 
@@ -40,9 +43,9 @@ class _Member:
             self.measures = bool(((numbers == numbers) & (numbers != 0) & (numbers != 1)).any())
         return np.maximum.accumulate(np.concatenate([[], *(batch.times for batch in batches)])), rows
 
-    def fresh(self, batches: list[Batch], moments: F64) -> F64:
+    def fresh(self, batches: list[Batch], moments: _Moments) -> _Moments:
         """Those of the batches' moments that bring news: a member may itself hold a waveform's features."""
-        fresh = moments[np.concatenate([np.zeros(0, bool), *(each.fresh_rows for each in batches)])]
+        fresh: _Moments = moments[np.concatenate([np.zeros(0, bool), *(each.fresh_rows for each in batches)])]
         if len(fresh):
             self.news.follow(fresh.real)
         return fresh
