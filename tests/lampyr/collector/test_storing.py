@@ -68,7 +68,8 @@ def test_json_capped_and_merged_summaries_come_whole_from_a_gateway(collect, db,
     ).run(40_000)
     found = stored(collector)
     assert windows_of(found) == list(range(found[-1]["windows"][1] + 1))
-    assert (sum(each["rows"] for each in found), len(found) > 5) == (60 * len(windows_of(found)), True)
+    assert sum(each["rows"] for each in found) == 60 * len(windows_of(found))
+    assert len(windows_of(found)) > 30  # in how many messages depends on what the kernel counts on the wire
     if "encoding" in settings:
         for ours, theirs in zip(found, gateway.summaries):
             assert ours["channels"]["co2"]["max"] == theirs["channels"]["co2"]["max"]
