@@ -184,6 +184,7 @@ def board(tmp_path, later, random):
         def talk():
             with suppress(OSError, ValueError):
                 while not done.wait(0.005):
+                    link.wait_for_reader()  # which has then set its rate
                     right = termios.tcgetattr(link._descriptor)[4] == termios.B9600
                     link.write(line if right else random.bytes(300))
 
