@@ -318,3 +318,7 @@ def test_numbers_of_every_short_length_are_what_float_makes_of_them(random, mark
 def test_a_damaged_short_number_is_no_value(damaged):
     found = lines(*['{"a":1.5,"long name":2}'] * 5, f'{{"a":{damaged},"long name":2}}')
     assert {row[0] for row in found.rows} <= {1.5, None}
+
+
+def test_a_typeset_minus_in_a_file_is_a_minus():
+    assert lines("a,b", *["\N{MINUS SIGN}1.5,2"] * 4, recorded=True).rows == [[-1.5, 2]] * 4

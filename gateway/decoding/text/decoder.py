@@ -101,6 +101,8 @@ class TextDecoder:
         return self._batches()
 
     def _read(self, data: bytes) -> None:
+        if self._recorded and not data.isascii():
+            data = data.replace("\N{MINUS SIGN}".encode(), b"-")  # as some locales and documents write it
         if self._recorded and not self._started:
             self._started, data = True, self._past_headings(data.removeprefix(b"\xef\xbb\xbf"))
         for line in self._reader.read(data):
