@@ -23,9 +23,8 @@ def classify(rows: F64, cuts: F64, is_word: Mask, codes: U8) -> None:
 def tally(codes: U8, skipped: Mask, last: U8, counts: I64, starts: I64) -> None:
     """Add the rows that are not skipped to `counts` (codes, columns), and each run's first row to `starts`."""
     width = codes.shape[1]
-    seen = np.zeros(
-        (len(counts), 2, width), np.int32
-    )  # by whether a run starts, so that a reading is one sum
+    # Counted by whether a run starts, so that each reading is one increment.
+    seen = np.zeros((len(counts), 2, width), np.int32)
     places, before = np.empty(width, np.uint32), last.astype(np.uint32)
     flat = seen.reshape(-1)
     for i in range(len(codes)):

@@ -3,12 +3,12 @@
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
 
-def widened(array: Array, width: int, fill: float = np.nan) -> Array:
+def widened(array: Array, width: int, fill: ArrayLike = np.nan) -> Array:
     if array.shape[-1] == width:
         return array
     extra = np.full((*array.shape[:-1], width - array.shape[-1]), fill, array.dtype)
@@ -18,9 +18,8 @@ def widened(array: Array, width: int, fill: float = np.nan) -> Array:
 def sorted_columns(rows: NDArray[np.float64], precision: type = np.float64) -> NDArray[np.float64]:
     """Each column as a sorted, contiguous row, with NaN last."""
     columns: NDArray[Any] = np.empty(rows.shape[::-1], precision)
-    step = (
-        32 if rows.shape[1] >= 128 else len(rows) + 1
-    )  # a wide table is turned in pieces that fit the cache
+    # A wide table is turned in pieces that fit the cache.
+    step = 32 if rows.shape[1] >= 128 else len(rows) + 1
     for at in range(0, len(rows), step):
         columns[:, at : at + step] = rows[at : at + step].T
     columns.sort()

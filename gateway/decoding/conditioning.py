@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from edge.batch import Batch, Channel, Quality
+from edge.channels.columns import widened
 from edge.channels.roles import find_channel
 from edge.waveforms.stage import WaveformStage
 from gateway.config import ChannelConfig
@@ -15,6 +16,7 @@ from kernels import codes
 from kernels.arrays import F64
 
 MAX_DEVICES = 64  # on one port
+_UNSEEN = np.array([[np.inf], [-np.inf], [0]])  # what kernels.codes remembers of a new column
 
 
 @dataclass(eq=False)
@@ -57,11 +59,7 @@ class Conditioner:
     def _blanked(self, batch: Batch) -> Batch:
         values, width = np.ascontiguousarray(batch.values), len(batch.channels)
         seen = self._seen.get(batch.node, np.empty((3, 0)))[:, :width]
-        if seen.shape[1] < width:
-            seen = np.hstack(
-                [seen, np.array([[np.inf], [-np.inf], [0]]).repeat(width - seen.shape[1], axis=1)]
-            )
-        seen = self._seen[batch.node] = np.ascontiguousarray(seen)
+        seen = self._seen[batch.node] = np.ascontiguousarray(widened(seen, width, _UNSEEN))
         declared = {
             at: (rule.missing, values[:, at].copy())
             for at, rule in self._rules(batch)

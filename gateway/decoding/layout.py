@@ -65,8 +65,8 @@ class Layout:
         ).astype(int)
         # 2304 / 100 is the double nearest 23.04, and 2304 * 0.01 is not. A board prints scales as float32.
         inverse = 1 / np.array([1.0 if each.words else each.scale for each in described])
-        self._divisors = np.where(np.isclose(inverse, inverse.round(), 1e-6, 0), inverse.round(), inverse)
-        self._divisors = self._divisors if (self._divisors != 1).any() else np.empty(0)
+        divisors = np.where(np.isclose(inverse, inverse.round(), 1e-6, 0), inverse.round(), inverse)
+        self._divisors = divisors if (divisors != 1).any() else np.empty(0)
         self._words = [(at, len(each.words)) for at, each in enumerate(described) if each.words]
 
     def read(self, data: U8, table: I64, node: str, shift_s: float) -> tuple[Batch, int]:

@@ -22,9 +22,7 @@ class Tap:
     baud: int
     read: Callable[[], bytes]  # does not wait
     has_room: Callable[[], bool]
-    keep: Callable[
-        [bytes, float], None
-    ]  # given what each look found, even nothing, and the seconds it came in
+    keep: Callable[[bytes, float], None]  # gets each look's bytes, even none, and the seconds they came in
     ended: threading.Event
     error: Exception | None = None
     wait_s: float = _SHORTEST_WAIT_S  # that it can be left for
@@ -72,24 +70,27 @@ class Drain:
 
     @contextmanager
     def reading(self, tap: Tap) -> Iterator[None]:
-        self._change(tap, self._taps.append, lambda each: self._ports.register(each, select.POLLIN))
+        with self._lock:
+            self._taps.append(tap)
+            if tap.descriptor is not None:
+                self._ports.register(tap.descriptor, select.POLLIN)
+            os.eventfd_write(self._bell, 1)
         try:
             yield
         finally:
-            self._change(tap, self._taps.remove, self._ports.unregister)
-
-    def _change(self, tap: Tap, listed: Callable[[Tap], None], polled: Callable[[int], None]) -> None:
-        with self._lock:
-            listed(tap)
-            if tap.descriptor is not None:
-                polled(tap.descriptor)
-            os.eventfd_write(self._bell, 1)
+            with self._lock:
+                self._taps.remove(tap)
+                if tap.descriptor is not None:
+                    self._ports.unregister(tap.descriptor)
+                os.eventfd_write(self._bell, 1)
 
     def _run(self) -> None:
         wait_s, gathering, behind = _IDLE_S, False, False
         while True:
-            if not behind:
-                self._nothing.poll(1000 * wait_s) if gathering else self._ports.poll(1000 * _IDLE_S)
+            if gathering and not behind:
+                self._nothing.poll(1000 * wait_s)
+            elif not behind:
+                self._ports.poll(1000 * _IDLE_S)
             with self._lock:
                 behind = self._look()
                 gathering = sum(tap.hand_over(wait_s, gathering) for tap in self._taps) > 0

@@ -19,9 +19,8 @@ SIZES = (
     *((1000, 2), (1000, 16), (1000, 512)),
     *((10_000, 16), (100_000, 128), (1_000_000, 16), (10_000_000, 2)),
 )
-_MOST_PAIRED_ROWS = (
-    3000  # past this a clustering peer gets a sample, as Lampyr takes one, and then assigns all rows
-)
+# Past this a clustering peer gets a sample, as Lampyr takes one, and then assigns all rows.
+_MOST_PAIRED_ROWS = 3000
 
 
 def _table(rows: int, columns: int) -> tuple[F64, I64]:
